@@ -1,0 +1,10 @@
+include(tbb.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+voxops_add_backend(cpu SOURCES ${sources} LIBRARIES TBB::tbb)
+target_include_directories(voxops_backend_cpu PRIVATE .)
+# No kernel reads floating-point exception flags, and this lets loops with selects vectorise.
+target_compile_options(voxops_backend_cpu PRIVATE -fno-trapping-math -fopenmp-simd)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(voxops_backend_cpu PRIVATE -mprfchw)  # A no-op where it is unknown.
+endif()

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <type_traits>
+
+namespace voxops::cpu {
+
+/// The type that arithmetic on `T` is done in.
+template <class T>
+using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+/// Calls `body` with a value of the floating type `dtype`.
+template <class Body>
+decltype(auto) with_float(at::ScalarType dtype, const Body& body) {
+  switch (dtype) {
+    case at::kHalf:
+      return body(at::Half{});
+    case at::kBFloat16:
+      return body(at::BFloat16{});
+    case at::kFloat:
+      return body(float{});
+    default:
+      TORCH_INTERNAL_ASSERT(dtype == at::kDouble);
+      return body(double{});
+  }
+}
+
+/// Calls `body` with a value of the type `dtype`, which is int32 or int64.
+template <class Body>
+decltype(auto) with_index(at::ScalarType dtype, const Body& body) {
+  return dtype == at::kInt ? body(int32_t{}) : body(int64_t{});
+}
+
+}  // namespace voxops::cpu

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace voxops::cpu {
+
+/// The threads that parallel_for() would use now: torch's count, or 1 in a forked child.
+int thread_count();
+
+/// Runs body(0) to body(tasks - 1) in any order. A body uses raw pointers and never calls ATen.
+void parallel_for(int tasks, c10::function_ref<void(int)> body);
+
+struct Chunk {
+  int number;
+  int begin;
+  int end;
+};
+
+/// Cuts [0, size) into consecutive chunks, each worth a task. The cut follows the thread count, so
+/// a result must not depend on it.
+class Chunks {
+ public:
+  /// `cost` is the work per item, roughly in nanoseconds.
+  explicit Chunks(int64_t size, int64_t cost = 4);
+
+  /// At most one chunk per thread, for work with a high cost per chunk.
+  static Chunks per_thread(int64_t size);
+
+  int count() const { return count_; }
+
+  template <class Body>
+  void for_each(const Body& body) const {
+    parallel_for(count_, [&](int number) {
+      const Body local = body;  // Its captures can then stay in registers across stores.
+      local(Chunk{.number = number, .begin = border(number), .end = border(number + 1)});
+    });
+  }
+
+  /// For each chunk, how many items before it satisfy `predicate`; then how many do in all.
+  template <class Predicate>
+  std::vector<int> count_before(const Predicate& predicate) const {
+    std::vector<int> counts(count_ + 1);
+    for_each([&](Chunk chunk) {
+      int count = 0;
+      for (int item = chunk.begin; item < chunk.end; ++item) {
+        count += static_cast<int>(predicate(item));
+      }
+      counts[chunk.number + 1] = count;
+    });
+    std::partial_sum(counts.begin(), counts.end(), counts.begin());
+    return counts;
+  }
+
+ private:
+  int border(int number) const { return static_cast<int>(size_ * number / count_); }
+
+  int64_t size_;
+  int count_ = 1;
+};
+
+}  // namespace voxops::cpu

@@ -1,0 +1,182 @@
+#include "grouping.h"
+
+#include "support/flag_ranks.cuh"
+#include "support/radix_sort.cuh"
+#include "voxops/ops/scatter/sort_key.h"
+
+namespace voxops::cuda {
+namespace {
+
+/// Leaves the range of each limb, over all rows, in every block's `ranges`.
+template <class Coord>
+__device__ void find_limb_ranges(const Coord* coords, int points, int columns,
+                                 LimbRange* block_ranges, LimbRange* ranges) {
+  constexpr int kParts = kLimbsPerColumn<Coord>;
+  const int limbs = columns * kParts;
+  if (threadIdx.x < limbs) {
+    ranges[threadIdx.x] = LimbRange::none();
+  }
+  __syncthreads();
+
+  // Blocks step by whole rows, so that loads coalesce and each thread stays in one limb.
+  const int rows_per_step = kTeamThreads / limbs;
+  const int limb = threadIdx.x % limbs;
+  const int first = threadIdx.x / limbs;
+  LimbRange range = LimbRange::none();
+  if (first < rows_per_step) {
+#pragma unroll 8
+    for (int64_t row = blockIdx.x * rows_per_step + first; row < points;
+         row += gridDim.x * rows_per_step) {
+      range.include(coords[row * columns + limb / kParts], limb % kParts);
+    }
+  }
+  atomicMin(&ranges[limb].low, range.low);
+  atomicMax(&ranges[limb].high, range.high);
+  __syncthreads();
+  if (threadIdx.x < limbs) {
+    block_ranges[blockIdx.x * limbs + threadIdx.x] = ranges[threadIdx.x];
+  }
+  grid_barrier();
+
+  for (int block = first; first < rows_per_step && block < gridDim.x; block += rows_per_step) {
+    range.include(block_ranges[block * limbs + limb]);
+  }
+  atomicMin(&ranges[limb].low, range.low);
+  atomicMax(&ranges[limb].high, range.high);
+}
+
+/// Sorts the rows and finds where each voxel starts. The dropped rows, which sort last, count as
+/// one more voxel that starts at position N if there are none.
+template <class Coord>
+VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sorter,
+                                       LimbRange* block_ranges, FlagRanks starts, Mailbox* mailbox) {
+  __shared__ LimbRange ranges[kMaxLimbs];
+  __shared__ KeyWord word;
+  const auto* coords = static_cast<const Coord*>(arguments.coords);
+  const int points = arguments.points;
+  const int columns = arguments.columns;
+  const int limbs = columns * kLimbsPerColumn<Coord>;
+  const auto row_at = [=](int64_t row) { return coords + row * columns; };
+  find_limb_ranges(coords, points, columns, block_ranges, ranges);
+
+  int words = 0;
+  for (int end_limb = limbs; end_limb > 0; end_limb = word.first_limb, ++words) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+      word.plan(ranges, limbs, end_limb);
+    }
+    __syncthreads();
+    KeyedRow* items = sorter.items();
+    WarpShare(points).for_each_converged(
+        [&](int position) {
+          const int row = words == 0 ? position : items[position].row;
+          return KeyedRow{word.of(row_at(row), columns), row};
+        },
+        [&](int position, bool exists, KeyedRow item) {
+          if (exists) {
+            items[position] = item;
+          }
+        });
+    sorter.sort(word.bits);
+  }
+
+  const KeyedRow* items = sorter.items();
+  const auto starts_voxel = [&](int position) {
+    if (position == 0) {
+      return true;
+    }
+    const KeyedRow previous = items[position - 1];
+    const KeyedRow item = position < points ? items[position] : KeyedRow{word.dropped, 0};
+    bool differs = previous.key != item.key;
+    for (int column = 0; words > 1 && item.key != word.dropped && column < columns; ++column) {
+      differs |= row_at(previous.row)[column] != row_at(item.row)[column];
+    }
+    return differs;
+  };
+  const int voxels = starts.build(points + 1, starts_voxel) - 1;
+  post_count(mailbox, voxels);
+
+  WarpShare(points + 1).for_each([&](int position) {
+    if (position < points) {
+      const int row = arguments.order[position] = items[position].row;
+      const int voxel = starts.before(position) + starts.flagged(position) - 1;
+      arguments.point_to_voxel[row] = voxel < voxels ? voxel : -1;
+    }
+  });
+}
+
+template <class Coord>
+__global__ void write_voxels(GroupArguments arguments, FlagRanks starts, int voxels,
+                             VoxelOutputs outputs) {
+  for_each_item(arguments.points + 1, [&](int64_t position) {
+    if (!starts.flagged(position)) {
+      return;
+    }
+    const int64_t voxel = starts.before(position);
+    outputs.offsets[voxel] = position;
+    if (voxel < voxels) {
+      const int64_t columns = arguments.columns;
+      const Coord* from = static_cast<const Coord*>(arguments.coords) + arguments.order[position] * columns;
+      Coord* to = static_cast<Coord*>(outputs.coords) + voxel * columns;
+      for (int column = 0; column < columns; ++column) {
+        to[column] = from[column];
+      }
+    }
+  });
+}
+
+template <class Coord>
+void group_points_of(Context& context, const GroupArguments& arguments,
+                     const std::function<VoxelOutputs(int)>& allocate) {
+  const int points = arguments.points;
+  const RadixSorter sorter(context, points);
+  const auto [block_ranges, words, block_totals] = context.scratch<LimbRange, FlagRanks::Word, int>(
+      team_blocks(points) * arguments.columns * kLimbsPerColumn<Coord>,
+      FlagRanks::words_for(points + 1), kMaxTeamBlocks);
+  const FlagRanks starts{words, block_totals};
+  launch_cooperative<sort_and_group<Coord>>(context, "sort_and_group", points, arguments, sorter,
+                                            block_ranges, starts, context.open_mailbox());
+  const int voxels = context.wait_for_count();
+  launch<write_voxels<Coord>>(context, "write_voxels", points + 1, arguments, starts, voxels,
+                              allocate(voxels));
+}
+
+VOXOPS_COOPERATIVE void sort_by_index(GroupByIndexArguments arguments, RadixSorter sorter) {
+  const int points = arguments.points;
+  const auto dropped = static_cast<uint32_t>(arguments.voxels);
+  WarpShare(points).for_each([&](int row) {
+    sorter.items()[row] = {min(static_cast<uint32_t>(arguments.point_to_voxel[row]), dropped), row};
+  });
+  sorter.sort(32 - __clz(dropped | 1));
+
+  // A position starts every voxel after the key before it, up to its own.
+  const KeyedRow* items = sorter.items();
+  for_each_item(points + 1, [&](int64_t position) {
+    const KeyedRow item = position < points ? items[position] : KeyedRow{dropped, 0};
+    if (position < points) {
+      arguments.order[position] = item.row;
+    }
+    for (uint32_t voxel = position == 0 ? 0 : items[position - 1].key + 1; voxel <= item.key;
+         ++voxel) {
+      arguments.offsets[voxel] = position;
+    }
+  });
+}
+
+}  // namespace
+
+void launch_group_points(Context& context, const GroupArguments& arguments,
+                         const std::function<VoxelOutputs(int)>& allocate) {
+  if (arguments.int64_coords) {
+    group_points_of<int64_t>(context, arguments, allocate);
+  } else {
+    group_points_of<int32_t>(context, arguments, allocate);
+  }
+}
+
+void launch_group_by_index(Context& context, const GroupByIndexArguments& arguments) {
+  launch_cooperative<sort_by_index>(context, "sort_by_index", arguments.points, arguments,
+                                    RadixSorter(context, arguments.points));
+}
+
+}  // namespace voxops::cuda

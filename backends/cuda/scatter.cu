@@ -1,0 +1,227 @@
+#include "scatter.h"
+
+#include "support/dtypes.cuh"
+#include "support/launch.cuh"
+
+namespace voxops::cuda {
+namespace {
+
+/// A running sum or maximum of one thread's channels.
+template <class Real, bool kMax, int kLanes>
+struct Accumulator {
+  Pack<Real, kLanes> values;
+  Pack<int32_t, kLanes> winners;
+
+  __device__ Accumulator() {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      values.lane[lane] = 0;
+      winners.lane[lane] = -1;
+    }
+  }
+
+  __device__ void add(int lane, Real value, int32_t source) {
+    if constexpr (!kMax) {
+      values.lane[lane] += value;
+    } else if (winners.lane[lane] < 0 || beats(value, values.lane[lane])) {
+      values.lane[lane] = value;
+      winners.lane[lane] = source;
+    }
+  }
+};
+
+/// A thread reduces `kLanes` channels of a voxel, a window or a block of the ReductionTree.
+template <class T, bool kMax, int kLanes>
+struct GroupReducer {
+  using Running = Accumulator<Real<T>, kMax, kLanes>;
+
+  const Pack<T, kLanes>* features;
+  int64_t packs;  ///< per row
+  GroupingView groups;
+  ReductionTree tree;
+  Pack<Real<T>, kLanes>* partial_values;
+  Pack<int32_t, kLanes>* partial_winners;
+
+  template <int kBatch>
+  __device__ void add_batch(Running& running, int64_t pack, int position) const {
+    int rows[kBatch];
+    Pack<T, kLanes> loaded[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      rows[i] = groups.order[position + i];
+      loaded[i] = features[(groups.is_point(rows[i]) ? rows[i] : 0) * packs + pack];
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (groups.is_point(rows[i])) {
+          running.add(lane, loaded[i].lane[lane], rows[i]);
+        }
+      }
+    }
+  }
+
+  __device__ void add_points(Running& running, int64_t pack, int begin, int end) const {
+    constexpr int kLoadsInFlight = 4;
+#pragma unroll 1
+    for (; begin + kLoadsInFlight <= end; begin += kLoadsInFlight) {
+      add_batch<kLoadsInFlight>(running, pack, begin);
+    }
+#pragma unroll 1
+    for (; begin < end; ++begin) {
+      add_batch<1>(running, pack, begin);
+    }
+  }
+
+  __device__ void add_partials(Running& running, int64_t pack, int begin, int end) const {
+#pragma unroll 2
+    for (int partial = begin; partial < end; ++partial) {
+      const Pack<Real<T>, kLanes> values = partial_values[partial * packs + pack];
+      const auto winners = kMax ? partial_winners[partial * packs + pack] : Pack<int32_t, kLanes>{};
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        running.add(lane, values.lane[lane], winners.lane[lane]);
+      }
+    }
+  }
+
+  __device__ void store_partial(const Running& running, int64_t pack, int partial) const {
+    partial_values[partial * packs + pack] = running.values;
+    if constexpr (kMax) {
+      partial_winners[partial * packs + pack] = running.winners;
+    }
+  }
+};
+
+/// One thread block per block of the tree. For an ordinary scan they all return at once.
+template <class Reducer>
+__global__ void reduce_crowded_windows(Reducer reducer) {
+  constexpr int kFan = ReductionTree::kWindowsPerBlock;
+  __shared__ bool crowded[kFan];
+  const int64_t length = reducer.tree.window();
+  const int first = blockIdx.x * kFan;
+  bool mine = false;
+  if (threadIdx.x < kFan) {
+    const int64_t begin = (first + threadIdx.x) * length;
+    mine = crowded[threadIdx.x] = reducer.groups.in_one_voxel(begin, begin + length);
+  }
+  if (__syncthreads_or(mine) == 0) {
+    return;
+  }
+  for (int64_t item = threadIdx.x; item < kFan * reducer.packs; item += blockDim.x) {
+    if (const int window = first + item / reducer.packs; crowded[window - first]) {
+      typename Reducer::Running running;
+      reducer.add_points(running, item % reducer.packs, window * length, (window + 1) * length);
+      reducer.store_partial(running, item % reducer.packs, window);
+    }
+  }
+  __syncthreads();
+  if (reducer.groups.in_one_voxel(first * length, (first + kFan) * length)) {
+    for (int64_t pack = threadIdx.x; pack < reducer.packs; pack += blockDim.x) {
+      typename Reducer::Running running;
+      reducer.add_partials(running, pack, first, first + kFan);
+      reducer.store_partial(running, pack, reducer.tree.partial_of_block(blockIdx.x));
+    }
+  }
+}
+
+template <class T, bool kMax, int kLanes>
+__global__ void reduce_voxels(GroupReducer<T, kMax, kLanes> reducer, bool mean,
+                              Pack<T, kLanes>* output, Pack<int32_t, kLanes>* winners) {
+  for_each_item(reducer.groups.voxels * reducer.packs, [&](int64_t item) {
+    const auto voxel = static_cast<int>(item / reducer.packs);
+    const int64_t pack = item - voxel * reducer.packs;
+    const int begin = reducer.groups.start_of(voxel);
+    const int end = reducer.groups.start_of(voxel + 1);
+    Accumulator<Real<T>, kMax, kLanes> running;
+    reducer.tree.cover(
+        begin, end, [&](int from, int to) { reducer.add_points(running, pack, from, to); },
+        [&](int from, int to) { reducer.add_partials(running, pack, from, to); });
+    Pack<T, kLanes> result;
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Real<T> value = running.values.lane[lane];
+      result.lane[lane] = !kMax && mean ? value / max(end - begin, 1) : value;
+    }
+    output[item] = result;
+    if (kMax && winners != nullptr) {
+      winners[item] = running.winners;
+    }
+  });
+}
+
+template <class T, bool kMax, int kLanes>
+void reduce_groups(Context& context, const ReduceArguments& arguments) {
+  using Reducer = GroupReducer<T, kMax, kLanes>;
+  const ReductionTree tree(arguments.groups.points, arguments.channels);
+  const int64_t packs = arguments.channels / kLanes;
+  const int64_t partials = tree.partials() * packs;
+  const auto [values, winners] =
+      context.scratch<Pack<Real<T>, kLanes>, Pack<int32_t, kLanes>>(partials, kMax ? partials : 0);
+  const Reducer reducer{static_cast<const Pack<T, kLanes>*>(arguments.features), packs,
+                        arguments.groups, tree, values, winners};
+  launch<reduce_crowded_windows<Reducer>>(context, "reduce_crowded_windows",
+                                          int64_t{tree.blocks()} * kBlockThreads, reducer);
+  launch<reduce_voxels<T, kMax, kLanes>>(
+      context, "reduce_voxels", arguments.groups.voxels * packs, reducer, arguments.reduce == MEAN,
+      static_cast<Pack<T, kLanes>*>(arguments.output),
+      reinterpret_cast<Pack<int32_t, kLanes>*>(arguments.winners));
+}
+
+template <class T, int kLanes>
+__global__ void route_gradient(RouteArguments arguments) {
+  using Values = Pack<T, kLanes>;
+  const int64_t packs = arguments.channels / kLanes;
+  for_each_item(arguments.points * packs, [&](int64_t item) {
+    const auto point = static_cast<int>(item / packs);
+    const int voxel = arguments.point_to_voxel[point];
+    Values values{};
+    if (voxel >= 0 && voxel < arguments.voxels) {
+      const int64_t source = item + (voxel - point) * packs;
+      values = static_cast<const Values*>(arguments.grad)[source];
+      if (arguments.winners != nullptr) {
+        const auto winners = reinterpret_cast<const Pack<int32_t, kLanes>*>(arguments.winners)[source];
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          values.lane[lane] = winners.lane[lane] == point ? values.lane[lane] : T{};
+        }
+      } else if (arguments.offsets != nullptr) {
+        const int count = arguments.offsets[voxel + 1] - arguments.offsets[voxel];
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          values.lane[lane] = static_cast<Real<T>>(values.lane[lane]) / count;
+        }
+      }
+    }
+    static_cast<Values*>(arguments.output)[item] = values;
+  });
+}
+
+}  // namespace
+
+void launch_reduce_groups(Context& context, const ReduceArguments& arguments) {
+  with_float(arguments.type, [&]<class T>(T) {
+    with_lanes<T>(arguments.channels, {arguments.features, arguments.output, arguments.winners},
+                  [&]<int kLanes>(std::integral_constant<int, kLanes>) {
+                    if (arguments.reduce == MAX) {
+                      reduce_groups<T, true, kLanes>(context, arguments);
+                    } else {
+                      reduce_groups<T, false, kLanes>(context, arguments);
+                    }
+                  });
+  });
+}
+
+void launch_route_gradient(Context& context, const RouteArguments& arguments) {
+  with_float(arguments.type, [&]<class T>(T) {
+    with_lanes<T>(arguments.channels, {arguments.grad, arguments.output, arguments.winners},
+                  [&]<int kLanes>(std::integral_constant<int, kLanes>) {
+                    launch<route_gradient<T, kLanes>>(context, "route_gradient",
+                                                      arguments.points * (arguments.channels / kLanes),
+                                                      arguments);
+                  });
+  });
+}
+
+}  // namespace voxops::cuda

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "support/context.h"
+#include "voxops/ops/common/reduction.h"
+#include "voxops/ops/scatter/reduction_tree.h"
+
+namespace voxops::cuda {
+
+struct ReduceArguments {
+  const void* features;
+  FloatType type;
+  int64_t channels;
+  GroupingView groups;
+  reduce_t reduce;
+  void* output;
+  int32_t* winners;  ///< may be null
+};
+
+void launch_reduce_groups(Context& context, const ReduceArguments& arguments);
+
+struct RouteArguments {
+  const void* grad;
+  FloatType type;
+  int64_t channels;
+  int points;
+  int voxels;
+  const int32_t* point_to_voxel;
+  const int32_t* offsets;  ///< for a mean, else null
+  const int32_t* winners;  ///< for a maximum, else null
+  void* output;
+};
+
+void launch_route_gradient(Context& context, const RouteArguments& arguments);
+
+}  // namespace voxops::cuda

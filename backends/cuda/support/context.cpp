@@ -1,0 +1,71 @@
+#include "support/context.h"
+
+#include <ATen/core/CachingHostAllocator.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <atomic>
+
+namespace voxops::cuda {
+
+Context::Context()
+    : device_(c10::cuda::current_device()), stream_(c10::cuda::getCurrentCUDAStream()) {}
+
+Context::~Context() {
+  // The allocator reuses this memory only for later work on the same stream.
+  for (void* allocation : allocations_) {
+    c10::cuda::CUDACachingAllocator::raw_delete(allocation);
+  }
+}
+
+char* Context::allocate(size_t bytes) {
+  allocations_.reserve(allocations_.size() + 1);
+  return static_cast<char*>(
+      allocations_.emplace_back(c10::cuda::CUDACachingAllocator::raw_alloc(bytes)));
+}
+
+Mailbox* Context::open_mailbox() {
+  TORCH_CHECK(c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None,
+              "voxops: the size of this operator's output depends on the data, so a CUDA graph "
+              "cannot capture it");
+  const auto pinned =
+      std::make_shared<c10::DataPtr>(at::getHostAllocator(at::kCUDA)->allocate(sizeof(Mailbox)));
+  mailbox_ = std::shared_ptr<Mailbox>(pinned, new (pinned->get()) Mailbox);
+  return mailbox_.get();
+}
+
+int Context::wait_for_count() const {
+  constexpr int kPollsPerQuery = 1 << 16;  // Asking the driver is slow, and only finds failures.
+  for (int64_t polls = 1; mailbox_->count == Mailbox::kPending; ++polls) {
+    if (polls % kPollsPerQuery != 0) {
+      continue;
+    }
+    if (const cudaError_t status = cudaStreamQuery(stream_); status != cudaErrorNotReady) {
+      check(status, "a kernel on this stream");
+      TORCH_INTERNAL_ASSERT(mailbox_->count != Mailbox::kPending);
+    }
+  }
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return mailbox_->count;
+}
+
+void Context::check(cudaError_t status, const char* kernel) const {
+  if (status == cudaSuccess) {
+    return;
+  }
+  cudaGetLastError();  // Or the next call would report it again.
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
+    int major = 0;
+    int minor = 0;
+    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device_);
+    cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device_);
+    TORCH_CHECK(false, "voxops was built for compute capability " VOXOPS_CUDA_CAPABILITIES,
+                ", and cuda:", device_, " has ", major, ".", minor,
+                ". Rebuild it: TORCH_CUDA_ARCH_LIST=", major, ".", minor,
+                " pip install --no-build-isolation --no-deps --force-reinstall .");
+  }
+  TORCH_CHECK(false, "voxops: ", kernel, " failed: ", cudaGetErrorString(status));
+}
+
+}  // namespace voxops::cuda

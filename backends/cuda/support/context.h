@@ -1,0 +1,64 @@
+#pragma once
+
+// What the .cu files need from torch, without its headers.
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <memory>
+#include <tuple>
+#include <vector>
+
+namespace voxops::cuda {
+
+enum class FloatType : std::uint8_t { float16, bfloat16, float32, float64 };
+
+/// Host memory that a kernel writes to while it runs. The host learns an output's size without a
+/// copy, and allocates while the kernel finishes.
+struct Mailbox {
+  static constexpr int kPending = -1;
+
+  volatile int count = kPending;
+  volatile int failed = 0;  ///< set, if at all, before `count`
+};
+
+/// One operator call on the current device and stream. It owns the call's scratch memory.
+class Context {
+ public:
+  Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  int device() const { return device_; }
+  cudaStream_t stream() const { return stream_; }
+
+  /// One uninitialised array of each type and length, all in one allocation.
+  template <class... T, class... Length>
+  std::tuple<T*...> scratch(Length... lengths) {
+    char* next = allocate((padded(lengths * sizeof(T)) + ...));
+    const auto take = [&next](size_t bytes) { return (next += bytes) - bytes; };
+    return {reinterpret_cast<T*>(take(padded(lengths * sizeof(T))))...};
+  }
+
+  /// Allocate first: a kernel that was given the mailbox must be waited for.
+  Mailbox* open_mailbox();
+
+  /// Blocks until a kernel has posted its count.
+  int wait_for_count() const;
+
+  /// Throws, naming the kernel, unless `status` is a success.
+  void check(cudaError_t status, const char* kernel) const;
+
+ private:
+  static constexpr size_t padded(size_t bytes) { return (bytes + 255) / 256 * 256; }
+
+  char* allocate(size_t bytes);
+
+  int device_;
+  cudaStream_t stream_;
+  std::vector<void*> allocations_;
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+}  // namespace voxops::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+// For the .cpp files, which translate between tensors and the launchers' plain arguments.
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/Tensor.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+
+#include "support/context.h"
+
+namespace voxops::cuda {
+
+/// An uninitialised tensor on the current device. A trip through the dispatcher would double the
+/// cost, and some of these are allocated while the GPU waits.
+inline at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype) {
+  return at::detail::empty_generic(shape, c10::cuda::CUDACachingAllocator::get(),
+                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, std::nullopt);
+}
+
+inline int rows_of(const at::Tensor& tensor) {
+  return static_cast<int>(tensor.size(0));
+}
+
+inline FloatType float_type_of(const at::Tensor& tensor) {
+  switch (tensor.scalar_type()) {
+    case at::kHalf:
+      return FloatType::float16;
+    case at::kBFloat16:
+      return FloatType::bfloat16;
+    case at::kFloat:
+      return FloatType::float32;
+    default:
+      TORCH_INTERNAL_ASSERT(tensor.scalar_type() == at::kDouble);
+      return FloatType::float64;
+  }
+}
+
+}  // namespace voxops::cuda

@@ -1,0 +1,69 @@
+#include "voxelize.h"
+
+#include "support/tensors.h"
+#include "voxops/ops/scatter/grouping_impl.h"
+#include "voxops/ops/voxelize/voxelize_impl.h"
+#include "voxops/registry/registration.h"
+
+namespace voxops::cuda {
+namespace {
+
+using at::Tensor;
+
+Cloud cloud_of(const Tensor& points, const std::optional<Tensor>& sample_offsets,
+               const VoxelGrid& grid) {
+  return {.points = points.const_data_ptr(),
+          .type = float_type_of(points),
+          .columns = points.size(1),
+          .samples = samples_of(points, sample_offsets),
+          .grid = grid};
+}
+
+// NOLINTBEGIN(performance-unnecessary-value-param): mmcv's signature.
+void dynamic_voxelize_forward(const Tensor& points, Tensor& coors, std::vector<float> voxel_size,
+                              std::vector<float> coors_range, int /*NDim*/) {
+  Context context;
+  const VoxelGrid grid = make_voxel_grid("dynamic_voxelize", voxel_size, coors_range);
+  launch_locate_points(context, cloud_of(points, std::nullopt, grid),
+                       coors.mutable_data_ptr<int32_t>());
+}
+// NOLINTEND(performance-unnecessary-value-param)
+
+/// A context of its own frees the hash table before the sort allocates.
+int number_voxels(const Cloud& cloud, int max_voxels, const Tensor& point_to_voxel) {
+  Context context;
+  return launch_number_voxels(context, cloud, max_voxels, point_to_voxel.mutable_data_ptr<int32_t>());
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
+    const Tensor& points, const std::optional<Tensor>& sample_offsets, const VoxelGrid& grid,
+    int max_points, int max_voxels) {
+  const Cloud cloud = cloud_of(points, sample_offsets, grid);
+  const Tensor point_to_slot = allocate({points.size(0)}, at::kInt);
+  const int voxel_count = number_voxels(cloud, max_voxels, point_to_slot);
+  check_slot_count(voxel_count, max_points);
+  const auto [order, offsets] = group_by_index_impl(point_to_slot, voxel_count);
+
+  const Tensor voxels = allocate({voxel_count, max_points, points.size(1)}, points.scalar_type());
+  const Tensor coords = allocate({voxel_count, sample_offsets ? 4 : 3}, at::kInt);
+  const Tensor counts = allocate({voxel_count}, at::kInt);
+  Context context;
+  launch_fill_voxels(context, cloud,
+                     {.order = order.const_data_ptr<int32_t>(),
+                      .offsets = offsets.const_data_ptr<int32_t>(),
+                      .voxel_count = voxel_count,
+                      .max_points = max_points,
+                      .voxels = voxels.mutable_data_ptr(),
+                      .coords = coords.mutable_data_ptr<int32_t>(),
+                      .counts = counts.mutable_data_ptr<int32_t>(),
+                      .point_to_slot = point_to_slot.mutable_data_ptr<int32_t>()});
+  return {voxels, coords, counts, point_to_slot};
+}
+
+}  // namespace
+
+REGISTER_DEVICE_IMPL(dynamic_voxelize_forward_impl, CUDA, dynamic_voxelize_forward);
+REGISTER_DEVICE_IMPL(hard_voxelize_batch_impl, CUDA, hard_voxelize_batch);
+REGISTER_DEVICE_IMPL(hard_voxelize_forward_impl, CUDA, hard_voxelize_forward_by_batch);
+
+}  // namespace voxops::cuda

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "support/context.h"
+#include "voxops/ops/voxelize/voxel_grid.h"
+
+namespace voxops::cuda {
+
+/// Points on a grid.
+struct Cloud {
+  const void* points;
+  FloatType type;
+  int64_t columns;
+  Samples samples;
+  VoxelGrid grid;
+};
+
+void launch_locate_points(Context& context, const Cloud& cloud, int32_t* cells);
+
+/// Writes each point's voxel, or -1, and returns the number of voxels.
+int launch_number_voxels(Context& context, const Cloud& cloud, int max_voxels,
+                         int32_t* point_to_voxel);
+
+struct FillArguments {
+  const int32_t* order;
+  const int32_t* offsets;
+  int voxel_count;
+  int max_points;
+  void* voxels;
+  int32_t* coords;
+  int32_t* counts;
+  int32_t* point_to_slot;  ///< holds each point's voxel beforehand
+};
+
+void launch_fill_voxels(Context& context, const Cloud& cloud, const FillArguments& arguments);
+
+}  // namespace voxops::cuda

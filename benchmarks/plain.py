@@ -1,0 +1,57 @@
+"""The point operators in plain PyTorch, as fast as we know how: rows are packed into one key."""
+
+import torch
+from torch import Tensor
+
+
+def _keys(rows: Tensor) -> Tensor:
+    """16 bits for each of up to four columns, of which the first is not negative if it is four."""
+    keys = rows[:, 0].long()
+    for column in rows[:, 1:].unbind(1):
+        keys = keys << 16 | (column + 32768)
+    return keys
+
+
+def unique_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Index and inverse. The rows come sorted, which is less work than first-occurrence order."""
+    keys, inverse = torch.unique(_keys(rows), return_inverse=True)
+    positions = torch.arange(len(rows), device=rows.device)
+    return keys.scatter_reduce(0, inverse, positions, "amin", include_self=False), inverse
+
+
+def quantize(points: Tensor, voxel_size: float) -> tuple[Tensor, Tensor]:
+    cells = (points / points.new_tensor([voxel_size])).floor().int()
+    index, inverse = unique_rows(cells)
+    return cells[index], inverse
+
+
+def dynamic_voxelize(points: Tensor, voxel_size: float, point_range: list[float]) -> Tensor:
+    low, high = points.new_tensor(point_range).view(2, 3)
+    size = points.new_tensor([voxel_size])
+    cells = ((points[:, :3] - low) / size).floor()
+    inside = ((cells >= 0) & (cells < ((high - low) / size).round())).all(1, keepdim=True)
+    return torch.where(inside, cells, -1).int().flip(1)
+
+
+def hard_voxelize(
+    points: Tensor, voxel_size: float, point_range: list[float], max_points: int
+) -> Tensor:
+    cells = dynamic_voxelize(points, voxel_size, point_range)
+    inside = (cells[:, 0] >= 0).nonzero()[:, 0]
+    keys, order = _keys(cells[inside]).sort(stable=True)
+    _, voxel, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
+    place = torch.arange(len(keys), device=keys.device) - (counts.cumsum(0) - counts)[voxel]
+    kept = (place < max_points).nonzero()[:, 0]
+    voxels = points.new_zeros(len(counts), max_points, points.shape[1])
+    voxels[voxel[kept], place[kept]] = points[inside[order[kept]]]
+    return voxels
+
+
+def dynamic_scatter(features: Tensor, coords: Tensor, reduce: str) -> Tensor:
+    """For coordinates that are all valid."""
+    _, inverse, counts = torch.unique(_keys(coords), return_inverse=True, return_counts=True)
+    out = features.new_zeros(len(counts), features.shape[1])
+    if reduce == "max":
+        index = inverse[:, None].expand_as(features)
+        return out.scatter_reduce(0, index, features, "amax", include_self=False)
+    return torch.div(out.index_add_(0, inverse, features), counts[:, None])

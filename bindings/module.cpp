@@ -1,0 +1,6 @@
+#include "bindings.h"
+
+PYBIND11_MODULE(_C, module) {
+  voxops::bindings::bind_registry(module);
+  voxops::bindings::bind_mmcv(module);
+}

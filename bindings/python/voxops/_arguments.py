@@ -1,0 +1,40 @@
+"""Turns what users pass into what the operators take."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch import Tensor
+
+Array = Tensor | npt.NDArray[Any]
+Floats = float | Sequence[float] | Array
+
+
+def as_tensor(name: str, value: Array) -> Tensor:
+    """A tensor, or an array as one. The memory is shared wherever torch can read it in place."""
+    if isinstance(value, Tensor):
+        return value
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"{name} must be a tensor or a NumPy array, got {type(value).__name__}")
+    if value.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers, got dtype {value.dtype}")
+    plain = np.require(value, value.dtype.newbyteorder("="), ["C", "ALIGNED", "WRITEABLE"])
+    # An axis of length 1 counts as contiguous whatever its stride, and torch refuses some.
+    return torch.from_numpy(plain.ravel()).view(plain.shape)
+
+
+def like(original: Array, result: Tensor) -> Any:
+    """`result` as the kind of array that `original` is."""
+    return result if isinstance(original, Tensor) else result.cpu().numpy()
+
+
+def as_floats(name: str, values: Floats) -> list[float]:
+    """A number or a flat sequence of numbers, as a list."""
+    plain = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
+    several = isinstance(plain, Sequence) and not isinstance(plain, str)
+    try:
+        return [float(+value) for value in (plain if several else [plain])]  # + refuses strings
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a number or a sequence of them, got {values!r}") from None

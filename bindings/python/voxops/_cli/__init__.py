@@ -1,0 +1,31 @@
+"""One module per command, each with add_arguments(parser) and run(arguments)."""
+
+import importlib
+from types import ModuleType
+
+import torch
+
+import voxops
+
+
+class UsageError(Exception):
+    """Something that the user can mend. It is printed without a traceback."""
+
+
+def open_device(name: str) -> torch.device:
+    """The named device, with its backend loaded."""
+    kind = name.partition(":")[0]
+    try:
+        if kind in voxops.backends():
+            voxops.load_backend(kind)
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UsageError(f"cannot use --device {name}: {str(error).splitlines()[0]}") from error
+
+
+def import_extra(module: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise UsageError(f"this needs {package}: pip install {package}") from error

@@ -1,0 +1,102 @@
+"""Fake-tensor rules: the shapes and dtypes of outputs, for torch.compile and torch.export."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.library import register_fake
+
+Tensors = tuple[Tensor, ...]
+
+
+def _data_dependent_size() -> Any:
+    return torch.library.get_ctx().new_dynamic_size()
+
+
+def _empty(like: Tensor, *shape: Any, dtype: torch.dtype | None = None) -> Tensor:
+    return like.new_empty(shape, dtype=dtype)
+
+
+@register_fake("voxops::unique_rows")
+def _unique_rows(rows: Tensor) -> Tensors:
+    index = _empty(rows, _data_dependent_size(), dtype=torch.int64)
+    return index, _empty(index, rows.shape[0])
+
+
+@register_fake("voxops::_quantize_points")
+def _quantize_points(
+    points: Tensor, voxel_size: Sequence[float], coord_dtype: torch.dtype
+) -> Tensors:
+    index, inverse = _unique_rows(points)
+    return _empty(points, index.shape[0], points.shape[1], dtype=coord_dtype), index, inverse
+
+
+@register_fake("voxops::_voxel_labels")
+def _voxel_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
+    return _empty(labels, index.shape[0])
+
+
+@register_fake("voxops::dynamic_voxelize")
+def _dynamic_voxelize(
+    points: Tensor,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    sample_sizes: Sequence[int] | None = None,
+) -> Tensor:
+    return _empty(points, points.shape[0], 3 if sample_sizes is None else 4, dtype=torch.int32)
+
+
+@register_fake("voxops::hard_voxelize")
+def _hard_voxelize(
+    points: Tensor,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    max_points: int,
+    max_voxels: int | None = None,
+    sample_sizes: Sequence[int] | None = None,
+) -> Tensors:
+    voxels = _data_dependent_size()
+    coords = _empty(points, voxels, 3 if sample_sizes is None else 4, dtype=torch.int32)
+    slots = _empty(points, voxels, max_points, points.shape[1])
+    return slots, coords, _empty(coords, voxels), _empty(coords, points.shape[0])
+
+
+@register_fake("voxops::_hard_voxelize_backward")
+def _hard_voxelize_backward(grad: Tensor, point_to_slot: Tensor) -> Tensor:
+    return _empty(grad, point_to_slot.shape[0], grad.shape[2])
+
+
+@register_fake("voxops::_group_by_index")
+def _group_by_index(point_to_voxel: Tensor, voxels: int) -> Tensors:
+    return _empty(point_to_voxel, point_to_voxel.shape[0]), _empty(point_to_voxel, voxels + 1)
+
+
+@register_fake("voxops::group_points")
+def _group_points(coords: Tensor) -> Tensors:
+    voxels = _data_dependent_size()
+    point_to_voxel = _empty(coords, coords.shape[0], dtype=torch.int32)
+    voxel_coords = _empty(coords, voxels, coords.shape[1])
+    return voxel_coords, point_to_voxel, *_group_by_index(point_to_voxel, voxels)
+
+
+@register_fake("voxops::_reduce_groups")
+def _reduce_groups(
+    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor, reduce: str
+) -> Tensor:
+    return _empty(features, offsets.shape[0] - 1, features.shape[1])
+
+
+@register_fake("voxops::_max_groups")
+def _max_groups(
+    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor
+) -> Tensors:
+    maxima = _reduce_groups(features, point_to_voxel, order, offsets, "max")
+    return maxima, _empty(offsets, *maxima.shape)
+
+
+@register_fake("voxops::_reduce_groups_backward")
+def _reduce_groups_backward(
+    grad: Tensor, point_to_voxel: Tensor, offsets: Tensor, winners: Tensor | None, reduce: str
+) -> Tensor:
+    return _empty(grad, point_to_voxel.shape[0], grad.shape[1])

@@ -1,0 +1,5 @@
+"""The names of MinkowskiEngine: `import voxops.minkowski as ME`."""
+
+from voxops.minkowski import utils
+
+__all__ = ["utils"]

@@ -1,0 +1,71 @@
+# What a backend's CMakeLists.txt calls, in backends/ or in a project of its own.
+include_guard(GLOBAL)
+
+# The compiler settings of every voxops target.
+function(voxops_configure_target target)
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
+  # Contracting a multiply and an add would make results depend on the instruction set.
+  set(options -Wall -Wextra -ffp-contract=off)
+  if(VOXOPS_WERROR)
+    list(APPEND options -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
+endfunction()
+
+# voxops_add_backend(NAME SOURCES file... [LIBRARIES target...] [ON_REQUEST])
+#
+# Builds the loadable module NAME.so, as the target voxops_backend_NAME. Name a backend after its
+# torch device. It loads with voxops, or with ON_REQUEST when load_backend(NAME) is called.
+function(voxops_add_backend name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ON_REQUEST" "" "SOURCES;LIBRARIES")
+  set(target voxops_backend_${name})
+  add_library(${target} MODULE ${arg_SOURCES} "${VOXOPS_BACKEND_ENTRY}")
+  voxops_configure_target(${target})
+  target_link_libraries(${target} PRIVATE voxops::voxops ${arg_LIBRARIES})
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name})
+  if(NOT VOXOPS_BUNDLED_DIR)
+    return()  # Outside the voxops tree, the caller installs the module where it likes.
+  endif()
+
+  set(place "")
+  set(lib "$ORIGIN/..")
+  if(arg_ON_REQUEST)
+    set(place "/on_request")
+    set(lib "$ORIGIN/../..")
+  endif()
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${VOXOPS_BUNDLED_DIR}${place}"
+    INSTALL_RPATH "${lib};${lib}/../../torch/lib")
+  install(TARGETS ${target} LIBRARY DESTINATION "lib/voxops-backends${place}")
+  set_property(GLOBAL APPEND PROPERTY VOXOPS_BACKENDS ${name})
+  set_property(GLOBAL APPEND PROPERTY VOXOPS_BUNDLED_FILES
+    "${VOXOPS_BUNDLED_DIR}${place}/${name}.so")
+endfunction()
+
+# voxops_skip_backend(NAME reason...)
+#
+# Records why a backend is not built. Users see the reason when they use its device.
+function(voxops_skip_backend name)
+  string(CONCAT reason ${ARGN})
+  if(NOT VOXOPS_BUNDLED_DIR)
+    message(FATAL_ERROR "voxops: the ${name} backend cannot be built: ${reason}")
+  endif()
+  message(NOTICE "voxops: the ${name} backend is skipped: ${reason}")
+  set(note "${VOXOPS_BUNDLED_DIR}/${name}.skipped")
+  file(WRITE "${note}" "${reason}\n")
+  install(FILES "${note}" DESTINATION lib/voxops-backends)
+  set_property(GLOBAL APPEND PROPERTY VOXOPS_SKIPPED_BACKENDS ${name})
+  set_property(GLOBAL APPEND PROPERTY VOXOPS_BUNDLED_FILES "${note}")
+endfunction()
+
+# The loader takes whatever lies in its directory, so an earlier configuration must leave nothing.
+function(voxops_remove_stale_backends)
+  get_property(current GLOBAL PROPERTY VOXOPS_BUNDLED_FILES)
+  file(GLOB_RECURSE found "${VOXOPS_BUNDLED_DIR}/*")
+  foreach(file IN LISTS found)
+    if(NOT file IN_LIST current)
+      file(REMOVE "${file}")
+    endif()
+  endforeach()
+endfunction()

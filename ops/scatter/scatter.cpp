@@ -1,0 +1,155 @@
+#include "voxops/ops/scatter/scatter.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/scatter/scatter_impl.h"
+
+namespace voxops {
+namespace {
+
+using at::Tensor;
+using OptionalTensor = std::optional<Tensor>;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+constexpr const char* kOp = "dynamic_scatter";
+
+std::tuple<Tensor, Tensor> checked_reduce(const Tensor& features, const Tensor& point_to_voxel,
+                                          const Tensor& order, const Tensor& offsets,
+                                          reduce_t reduce, bool with_winners) {
+  const Argument points(kOp, "the grouping's point_to_voxel", point_to_voxel);
+  points.dims(1).dtype(at::kInt);
+  Argument(kOp, "features", features).dims(2).floating().same_rows(points).same_device(points);
+  Argument(kOp, "order", order).dims(1).dtype(at::kInt).same_rows(points);
+  Argument(kOp, "offsets", offsets).dims(1).dtype(at::kInt);
+  TORCH_CHECK(offsets.size(0) > 0, kOp, ": offsets must not be empty");
+  return reduce_groups_impl(features.contiguous(), point_to_voxel.contiguous(), order.contiguous(),
+                            offsets.contiguous(), reduce, with_winners);
+}
+
+Tensor reduce_groups_kernel(const Tensor& features, const Tensor& point_to_voxel,
+                            const Tensor& order, const Tensor& offsets, std::string_view reduce) {
+  return std::get<0>(checked_reduce(features, point_to_voxel, order, offsets,
+                                    parse_reduction(kOp, "reduce", reduce), false));
+}
+
+std::tuple<Tensor, Tensor> max_groups_kernel(const Tensor& features, const Tensor& point_to_voxel,
+                                             const Tensor& order, const Tensor& offsets) {
+  return checked_reduce(features, point_to_voxel, order, offsets, MAX, true);
+}
+
+Tensor reduce_groups_backward_kernel(const Tensor& grad, const Tensor& point_to_voxel,
+                                     const Tensor& offsets, const OptionalTensor& winners,
+                                     std::string_view reduce) {
+  const reduce_t reduction = parse_reduction(kOp, "reduce", reduce);
+  Argument(kOp, "grad", grad).dims(2).floating();
+  Argument(kOp, "point_to_voxel", point_to_voxel).dims(1).dtype(at::kInt);
+  Argument(kOp, "offsets", offsets).dtype(at::kInt).shape({grad.size(0) + 1});
+  OptionalTensor used_offsets;
+  OptionalTensor used_winners;
+  if (reduction == MEAN) {
+    used_offsets = offsets.contiguous();
+  } else if (reduction == MAX) {
+    const Tensor given = winners.value_or(Tensor());
+    Argument(kOp, "winners", given).dtype(at::kInt).shape(grad.sizes());
+    used_winners = given.contiguous();
+  }
+  return reduce_groups_backward_impl(grad.contiguous(), point_to_voxel.contiguous(), used_offsets,
+                                     used_winners, reduction);
+}
+
+Tensor reduce_groups(const Tensor& features, const Tensor& point_to_voxel, const Tensor& order,
+                     const Tensor& offsets, std::string_view reduce) {
+  return torch_operator<reduce_groups_kernel>("voxops::_reduce_groups")
+      .call(features, point_to_voxel, order, offsets, reduce);
+}
+
+struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
+  static Tensor forward(AutogradContext* context, const Tensor& features,
+                        const Tensor& point_to_voxel, const Tensor& order, const Tensor& offsets,
+                        std::string_view reduce) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    Tensor result;
+    Tensor winners;
+    if (reduce == "max") {
+      std::tie(result, winners) = torch_operator<max_groups_kernel>("voxops::_max_groups")
+                                      .call(features, point_to_voxel, order, offsets);
+    } else {
+      result = reduce_groups(features, point_to_voxel, order, offsets, reduce);
+    }
+    context->save_for_backward({point_to_voxel, offsets, winners});
+    context->saved_data["reduce"] = std::string(reduce);
+    return result;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const OptionalTensor winners = saved[2].defined() ? OptionalTensor(saved[2]) : std::nullopt;
+    variable_list result(5);
+    result[0] = torch_operator<reduce_groups_backward_kernel>("voxops::_reduce_groups_backward")
+                    .call(grads[0], saved[0], saved[1], winners,
+                          context->saved_data["reduce"].toStringView());
+    return result;
+  }
+};
+
+Tensor reduce_groups_autograd(const Tensor& features, const Tensor& point_to_voxel,
+                              const Tensor& order, const Tensor& offsets, std::string_view reduce) {
+  if (needs_derivative(features)) {
+    return ReduceGroups::apply(features, point_to_voxel, order, offsets, reduce);
+  }
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  return reduce_groups(features, point_to_voxel, order, offsets, reduce);
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> dynamic_scatter_kernel(const Tensor& features,
+                                                                          const Tensor& coords,
+                                                                          std::string_view reduce) {
+  const Argument cells(kOp, "coords", coords);
+  cells.dims(2).columns(1, kMaxColumns).index();
+  Argument(kOp, "features", features).dims(2).floating().same_rows(cells).same_device(cells);
+  const Grouping grouping = group_points(coords);
+  return {dynamic_scatter(features, grouping, reduce), grouping.coords(), grouping.point_to_voxel(),
+          grouping.order(), grouping.offsets()};
+}
+
+}  // namespace
+
+Scattered dynamic_scatter(const Tensor& features, const Tensor& coords, std::string_view reduce) {
+  auto [voxel_features, voxel_coords, point_to_voxel, order, offsets] =
+      torch_operator<dynamic_scatter_kernel>("voxops::dynamic_scatter")
+          .call(features, coords, reduce);
+  return {.features = voxel_features,
+          .coords = voxel_coords,
+          .grouping = {Grouping::Trusted{}, voxel_coords, point_to_voxel, order, offsets}};
+}
+
+Tensor dynamic_scatter(const Tensor& features, const Grouping& grouping, std::string_view reduce) {
+  return reduce_groups(features, grouping.point_to_voxel(), grouping.order(), grouping.offsets(),
+                       reduce);
+}
+
+TORCH_LIBRARY_FRAGMENT(voxops, library) {
+  define_operator(library,
+                  "_reduce_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
+                  " Tensor offsets, str reduce) -> Tensor",
+                  kernel<reduce_groups_kernel>(), kernel<reduce_groups_autograd>());
+  define_operator(library,
+                  "_max_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
+                  " Tensor offsets) -> (Tensor maxima, Tensor winners)",
+                  kernel<max_groups_kernel>());
+  define_operator(library,
+                  "_reduce_groups_backward(Tensor grad, Tensor point_to_voxel, Tensor offsets,"
+                  " Tensor? winners, str reduce) -> Tensor",
+                  kernel<reduce_groups_backward_kernel>());
+  define_composite(library,
+                   "dynamic_scatter(Tensor features, Tensor coords, str reduce='mean')"
+                   " -> (Tensor voxel_features, Tensor voxel_coords, Tensor point_to_voxel,"
+                   " Tensor order, Tensor offsets)",
+                   kernel<dynamic_scatter_kernel>());
+}
+
+}  // namespace voxops

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string_view>
+
+#include "voxops/ops/scatter/grouping.h"
+#include "voxops/registry/export.h"
+
+namespace voxops {
+
+struct Scattered {
+  at::Tensor features;  ///< [M, C]
+  at::Tensor coords;    ///< [M, D], ascending lexicographically
+  Grouping grouping;
+};
+
+/// Reduces `features` [N, C] over the points of each voxel by "sum", "mean" or "max". Rows of
+/// `coords` with a negative entry are dropped. Differentiable in the features.
+VOXOPS_API Scattered dynamic_scatter(const at::Tensor& features, const at::Tensor& coords,
+                                     std::string_view reduce = "mean");
+
+/// The same over an earlier grouping, without sorting or waiting for the device.
+VOXOPS_API at::Tensor dynamic_scatter(const at::Tensor& features, const Grouping& grouping,
+                                      std::string_view reduce = "mean");
+
+}  // namespace voxops

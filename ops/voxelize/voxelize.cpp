@@ -1,0 +1,152 @@
+#include "voxops/ops/voxelize/voxelize.h"
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/searchsorted.h>
+#include <ATen/ops/tensor.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <algorithm>
+
+#include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/voxelize/voxelize_impl.h"
+
+namespace voxops {
+namespace {
+
+using at::Tensor;
+using Doubles = at::ArrayRef<double>;
+using SampleSizes = at::OptionalSymIntArrayRef;
+using HardOutputs = std::tuple<Tensor, Tensor, Tensor, Tensor>;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+std::optional<Tensor> sample_offsets(const char* op, SampleSizes sizes, const Tensor& points) {
+  if (!sizes) {
+    return std::nullopt;
+  }
+  const int64_t count = points.size(0);
+  std::vector<int64_t> offsets{0};
+  for (const int64_t size : C10_AS_INTARRAYREF_SLOW(*sizes)) {
+    TORCH_CHECK(size >= 0 && size <= count, op, ": sample_sizes must be from 0 to ", count,
+                ", got ", size);
+    offsets.push_back(offsets.back() + size);
+  }
+  TORCH_CHECK(!sizes->empty() && offsets.back() == count, op,
+              ": sample_sizes must hold at least one size and add up to the ", count,
+              " points, got ", sizes->size(), " that add up to ", offsets.back());
+  return at::tensor(offsets).to(points.device(), at::kLong, /*non_blocking=*/true);
+}
+
+Tensor dynamic_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubles point_range,
+                               SampleSizes sample_sizes) {
+  constexpr const char* kOp = "dynamic_voxelize";
+  Argument(kOp, "points", points).dims(2).columns(3).floating();
+  const VoxelGrid grid = make_voxel_grid(kOp, voxel_size, point_range);
+  const std::optional<Tensor> offsets = sample_offsets(kOp, sample_sizes, points);
+  Tensor coords = points.new_empty({points.size(0), 3}, at::kInt);
+  dynamic_voxelize_forward_impl(points.contiguous(), coords, sizes_of(grid), range_of(grid), 3);
+  if (!offsets) {
+    return coords;
+  }
+  const Tensor rows = at::arange(points.size(0), offsets->options());
+  const Tensor samples =
+      at::searchsorted(offsets->slice(0, 1), rows, /*out_int32=*/true, /*right=*/true);
+  return at::cat({samples.unsqueeze(1), coords}, 1);
+}
+
+HardOutputs hard_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubles point_range,
+                                 int64_t max_points, std::optional<int64_t> max_voxels,
+                                 SampleSizes sample_sizes) {
+  constexpr const char* kOp = "hard_voxelize";
+  Argument(kOp, "points", points).dims(2).columns(3).floating();
+  const VoxelGrid grid = make_voxel_grid(kOp, voxel_size, point_range);
+  TORCH_CHECK(max_points >= 1 && max_points <= kMaxRows, kOp, ": max_points must be from 1 to ",
+              kMaxRows, ", got ", max_points);
+  const int64_t voxel_cap = std::min(max_voxels.value_or(kMaxRows), kMaxRows);
+  TORCH_CHECK(voxel_cap >= 0, kOp, ": max_voxels must not be negative, got ", voxel_cap);
+  return hard_voxelize_batch_impl(points.contiguous(), sample_offsets(kOp, sample_sizes, points),
+                                  grid, static_cast<int>(max_points), static_cast<int>(voxel_cap));
+}
+
+Tensor hard_voxelize_backward_kernel(const Tensor& grad, const Tensor& point_to_slot) {
+  Argument("hard_voxelize", "grad", grad).dims(3).floating();
+  Argument("hard_voxelize", "point_to_slot", point_to_slot).dims(1).dtype(at::kInt);
+  TORCH_CHECK(grad.size(0) * grad.size(1) <= kMaxRows, "hard_voxelize: grad has too many slots");
+  return hard_voxelize_backward_impl(grad.contiguous(), point_to_slot.contiguous());
+}
+
+const auto& hard_voxelize_operator() {
+  return torch_operator<hard_voxelize_kernel>("voxops::hard_voxelize");
+}
+
+struct HardVoxelize : torch::autograd::Function<HardVoxelize> {
+  static variable_list forward(AutogradContext* context, const Tensor& /*points*/,
+                               c10::function_ref<HardOutputs()> voxelize) {
+    auto [voxels, coords, counts, point_to_slot] = voxelize();
+    context->save_for_backward({point_to_slot});
+    context->set_materialize_grads(false);
+    return {voxels, coords, counts, point_to_slot};
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    variable_list result(2);
+    if (grads[0].defined()) {
+      result[0] = torch_operator<hard_voxelize_backward_kernel>("voxops::_hard_voxelize_backward")
+                      .call(grads[0], context->get_saved_variables()[0]);
+    }
+    return result;
+  }
+};
+
+HardOutputs hard_voxelize_autograd(const Tensor& points, Doubles voxel_size, Doubles point_range,
+                                   int64_t max_points, std::optional<int64_t> max_voxels,
+                                   SampleSizes sample_sizes) {
+  const auto voxelize = [&] {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return hard_voxelize_operator().call(points, voxel_size, point_range, max_points, max_voxels,
+                                         sample_sizes);
+  };
+  if (!needs_derivative(points)) {
+    return voxelize();
+  }
+  const variable_list outputs = HardVoxelize::apply(points, voxelize);
+  return {outputs[0], outputs[1], outputs[2], outputs[3]};
+}
+
+SampleSizes symbolic(at::OptionalIntArrayRef sizes) {
+  return sizes ? SampleSizes(c10::fromIntArrayRefSlow(*sizes)) : std::nullopt;
+}
+
+}  // namespace
+
+Tensor dynamic_voxelize(const Tensor& points, Doubles voxel_size, Doubles point_range,
+                        at::OptionalIntArrayRef sample_sizes) {
+  return torch_operator<dynamic_voxelize_kernel>("voxops::dynamic_voxelize")
+      .call(points, voxel_size, point_range, symbolic(sample_sizes));
+}
+
+Voxels hard_voxelize(const Tensor& points, Doubles voxel_size, Doubles point_range,
+                     int64_t max_points, std::optional<int64_t> max_voxels,
+                     at::OptionalIntArrayRef sample_sizes) {
+  return std::make_from_tuple<Voxels>(hard_voxelize_operator().call(
+      points, voxel_size, point_range, max_points, max_voxels, symbolic(sample_sizes)));
+}
+
+TORCH_LIBRARY_FRAGMENT(voxops, library) {
+  define_operator(library,
+                  "dynamic_voxelize(Tensor points, float[] voxel_size, float[] point_range,"
+                  " SymInt[]? sample_sizes=None) -> Tensor",
+                  kernel<dynamic_voxelize_kernel>());
+  define_operator(library,
+                  "hard_voxelize(Tensor points, float[] voxel_size, float[] point_range,"
+                  " int max_points, int? max_voxels=None, SymInt[]? sample_sizes=None)"
+                  " -> (Tensor voxels, Tensor coords, Tensor counts, Tensor point_to_slot)",
+                  kernel<hard_voxelize_kernel>(), kernel<hard_voxelize_autograd>());
+  define_operator(library, "_hard_voxelize_backward(Tensor grad, Tensor point_to_slot) -> Tensor",
+                  kernel<hard_voxelize_backward_kernel>());
+}
+
+}  // namespace voxops

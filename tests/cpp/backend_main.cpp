@@ -1,0 +1,39 @@
+// Runs the kernel cases on one backend, or says why they cannot run here.
+
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+#include <gtest/gtest.h>
+
+#include <iostream>
+
+#include "support.h"
+#include "voxops/registry/backends.h"
+
+c10::Device voxops::test::device() {
+  return {c10::Device(VOXOPS_TESTED_BACKEND).type(), -1};
+}
+
+namespace {
+
+constexpr int kSkipped = 77;
+
+int skip(const std::string& reason) {
+  std::cout << "Skipped the " VOXOPS_TESTED_BACKEND " tests: " << reason << '\n';
+  return kSkipped;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  testing::InitGoogleTest(&argc, argv);
+  for (const voxops::Backend& backend : voxops::backends()) {
+    if (backend.name == VOXOPS_TESTED_BACKEND && backend.state == voxops::BackendState::not_built) {
+      return skip(backend.reason);
+    }
+  }
+  voxops::load_backend(VOXOPS_TESTED_BACKEND);
+  const c10::DeviceType type = voxops::test::device().type();
+  if (c10::impl::getDeviceGuardImpl(type)->deviceCount() == 0) {
+    return skip("no such device is visible");
+  }
+  return RUN_ALL_TESTS();
+}

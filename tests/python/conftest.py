@@ -1,0 +1,44 @@
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import voxops
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+def require_cuda():
+    backend = voxops.backends().get("cuda")
+    if backend is None or not backend.loaded:
+        pytest.skip("the CUDA backend is not built")
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU is visible")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        require_cuda()
+    return request.param
+
+
+@pytest.fixture
+def cuda():
+    require_cuda()
+    return "cuda"
+
+
+@pytest.fixture(autouse=True)
+def _seed_and_restore_threads():
+    torch.manual_seed(0)
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)

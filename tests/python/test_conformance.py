@@ -1,0 +1,8 @@
+import pytest
+
+from voxops._conformance import CASES, Trial
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, device):
+    CASES[name](Trial(name, device))

@@ -1,0 +1,113 @@
+"""Memory and time stay in proportion, whatever the points."""
+
+import itertools
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, profile
+from workloads import cloud
+
+import voxops
+
+BOX = (0, 0, 0, 128, 128, 128)
+
+# Each takes float points and their integer cells.
+CALLS = {
+    "unique_rows": lambda p, c: voxops.unique_rows(c),
+    "quantize": lambda p, c: voxops.quantize(p),
+    "quantize_mean": lambda p, c: voxops.quantize(p, features=p, reduce="mean"),
+    "hard_voxelize": lambda p, c: voxops.hard_voxelize(p, 1, BOX, 5),
+    "pillars": lambda p, c: voxops.hard_voxelize(p, 1, BOX, 100, 20_000),
+    "scatter_mean": lambda p, c: voxops.dynamic_scatter(p, c, "mean"),
+    "scatter_max": lambda p, c: voxops.dynamic_scatter(p, c, "max"),
+}
+
+
+def inputs(rows, extent, device):
+    points = extent * torch.rand(rows, 3, device=device)
+    return points, points.int()
+
+
+def scratch_bytes(call, device):
+    """The peak of torch's allocator during the call, less what the results hold."""
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        results = call()
+        return torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as trace:
+        results = call()
+    del results
+    events = sorted(trace.profiler.kineto_results.events(), key=lambda event: event.start_ns())
+    held = list(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]"))
+    return max(held) - held[-1]
+
+
+@pytest.mark.filterwarnings("ignore:.*Profiler clears")
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("extent", [1, 128])
+def test_scratch_is_under_64_bytes_a_point(name, extent, device):
+    rows = 2**18 + 1  # The hash table has just doubled.
+    arguments = inputs(rows, extent, device)
+    assert 0 < scratch_bytes(lambda: CALLS[name](*arguments), device) < 64 * rows
+
+
+def best_seconds(call, device):
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        call()
+        torch.get_device_module(device).synchronize()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_million_points_in_one_voxel_are_no_cliff(name, device):
+    crowded, spread = inputs(10**6, 1, device), inputs(10**6, 128, device)
+    seconds = [best_seconds(lambda a=a: CALLS[name](*a), device) for a in (crowded, spread)]
+    assert seconds[0] <= 3 * seconds[1]
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+
+def test_ten_thousand_calls_leak_nothing(device):
+    def calls(count):
+        for call in itertools.islice(itertools.cycle(CALLS.values()), count):
+            points, cells = inputs(300, 128, device)
+            call(points.requires_grad_(), cells)
+        return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
+
+    before, after = calls(1000), calls(10_000)
+    assert after[0] - before[0] < 2**21
+    assert after[1] == before[1]
+
+
+def test_out_of_memory_is_survived(device):
+    points = torch.rand(1, 100_000, device=device)
+    held = torch.cuda.memory_allocated() if device == "cuda" else 0
+    with pytest.raises(RuntimeError, match="allocate"):
+        voxops.hard_voxelize(points, 1, BOX, 2**30)
+    assert device != "cuda" or torch.cuda.memory_allocated() == held
+    assert voxops.hard_voxelize(points, 1, BOX, 1).counts.tolist() == [1]
+
+
+def test_offsets_past_32_bits(cuda):
+    if torch.cuda.mem_get_info()[0] < 40 * 2**30:
+        pytest.skip("needs 40 GiB of GPU memory")
+    rows = 9_000_000
+    features = cloud(rows, cuda).half().repeat(1, 64).requires_grad_()
+    coords = torch.arange(rows, device=cuda)[:, None]
+    for reduce in ("mean", "max"):
+        out = voxops.dynamic_scatter(features, coords, reduce).features
+        assert torch.equal(out, features)
+        assert torch.equal(torch.autograd.grad(out, features, out)[0], features)
+        del out
+    points = features.detach()
+    points[:, :3] = torch.cat([coords // 65536, coords // 256 % 256, coords % 256], 1)
+    voxels = voxops.hard_voxelize(features, 1, (0, 0, 0, 256, 256, 256), 1).points
+    assert torch.equal(voxels[:, 0], points)
+    assert torch.equal(torch.autograd.grad(voxels, features, voxels)[0], points)

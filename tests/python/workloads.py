@@ -1,0 +1,50 @@
+"""Every operator on one cloud, for tests that compare runs or watch resources."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+import voxops
+
+GRID = 0.25, (-4, -4, -4, 4, 4, 4)
+
+
+def cloud(rows, device="cpu", seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    points = torch.randn(rows, 4, generator=generator)
+    points[::3] *= 0.05  # Some voxels are crowded.
+    return points.to(device)
+
+
+def everything(points):
+    cells = voxops.dynamic_voxelize(points, *GRID)
+    grouping = voxops.group_points(cells)
+    outputs = [cells, grouping.coords, grouping.point_to_voxel, grouping.order, grouping.offsets]
+    outputs += voxops.quantize(points[:, :3], 0.1, features=points, labels=cells[:, 0], reduce="sum")
+    outputs += voxops.hard_voxelize(points.chunk(3), *GRID, 4, 2000)
+    leaf = points.repeat(1, 10).requires_grad_()
+    for reduce in ("sum", "mean", "max"):
+        reduced = voxops.dynamic_scatter(leaf, grouping, reduce).features
+        outputs += [reduced.detach(), *torch.autograd.grad(reduced, leaf, reduced)]
+    return outputs
+
+
+def assert_same_bits(got, want):
+    torch.testing.assert_close(got, want, rtol=0, atol=0, check_device=False)
+
+
+def run_python(code, *arguments, **environment):
+    """Run `code` in a new interpreter that can import this file, and return what it printed."""
+    path = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(path)} | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
