@@ -9,10 +9,10 @@ from functools import partial
 from types import ModuleType
 
 import numpy as np
-import plain
 import torch
 from torch import Tensor
 
+import plain
 import voxops
 from voxops._cli import UsageError, open_device
 from voxops._cli.demo import add_scan_arguments
@@ -72,7 +72,9 @@ def voxelize_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
     }
     if mmcv := installed("mmcv.ops"):
         dynamic["mmcv"] = lambda: mmcv.voxelization(points, [size] * 3, bounds, -1, -1)
-        hard["mmcv"] = lambda: mmcv.voxelization(points, [size] * 3, bounds, MAX_POINTS, len(points))
+        hard["mmcv"] = lambda: mmcv.voxelization(
+            points, [size] * 3, bounds, MAX_POINTS, len(points)
+        )
     yield "dynamic_voxelize", dynamic
     yield f"hard_voxelize, {MAX_POINTS} points", hard
 
@@ -125,7 +127,9 @@ def main() -> None:
         for name, calls in lines(points, grid):
             times = time_in_turn(calls, device, arguments.rounds)
             ours = times.pop("voxops")
-            others = "".join(f"   {peer} {ms:8.3f} ({ms / ours:.1f}x)" for peer, ms in times.items())
+            others = "".join(
+                f"   {peer} {ms:8.3f} ({ms / ours:.1f}x)" for peer, ms in times.items()
+            )
             print(f"{name:31} voxops {ours:8.3f}{others}", flush=True)
 
 

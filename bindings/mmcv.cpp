@@ -24,7 +24,8 @@ std::vector<int64_t> grid_cells(const std::vector<double>& voxel_size,
 
 void bind_mmcv(pybind11::module_& module) {
   module.def("grid_cells", torch::wrap_pybind_function(&grid_cells));
-  module.def("dynamic_voxelize_forward", wrap_pybind_function_no_gil(&mmcv::dynamic_voxelize_forward),
+  module.def("dynamic_voxelize_forward",
+             wrap_pybind_function_no_gil(&mmcv::dynamic_voxelize_forward),
              "Fill coors with each point's cell.", "points"_a, "voxel_size"_a, "coors_range"_a,
              "coors"_a, "NDim"_a);
   module.def("hard_voxelize_forward", wrap_pybind_function_no_gil(&mmcv::hard_voxelize_forward),

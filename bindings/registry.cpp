@@ -27,6 +27,7 @@ void bind_registry(py::module_& module) {
 
   module.def("backends", torch::wrap_pybind_function(&backends));
   module.def("load_backend", torch::wrap_pybind_function(&load_backend));
+  module.def("record_failure", &registry::record_failure);
   module.def("impl_has_default", [] {
     std::map<std::string, bool> impls;
     for (const registry::Table* table : registry::tables()) {

@@ -13,20 +13,19 @@ function(voxops_configure_target target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 endfunction()
 
-# voxops_add_backend(NAME SOURCES file... [LIBRARIES target...] [ON_REQUEST])
+# voxops_add_backend(NAME SOURCES file... [LIBRARIES target...] [PYTHON_SETUP script] [ON_REQUEST])
 #
 # Builds the loadable module NAME.so, as the target voxops_backend_NAME. Name a backend after its
 # torch device. It loads with voxops, or with ON_REQUEST when load_backend(NAME) is called.
+# Python runs the PYTHON_SETUP script after loading it. Outside the voxops tree, the module installs
+# to the top of the prefix.
 function(voxops_add_backend name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "ON_REQUEST" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ON_REQUEST" "PYTHON_SETUP" "SOURCES;LIBRARIES")
   set(target voxops_backend_${name})
   add_library(${target} MODULE ${arg_SOURCES} "${VOXOPS_BACKEND_ENTRY}")
   voxops_configure_target(${target})
   target_link_libraries(${target} PRIVATE voxops::voxops ${arg_LIBRARIES})
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name})
-  if(NOT VOXOPS_BUNDLED_DIR)
-    return()  # Outside the voxops tree, the caller installs the module where it likes.
-  endif()
 
   set(place "")
   set(lib "$ORIGIN/..")
@@ -34,10 +33,21 @@ function(voxops_add_backend name)
     set(place "/on_request")
     set(lib "$ORIGIN/../..")
   endif()
+  set(destination ".")
+  if(VOXOPS_BUNDLED_DIR)
+    set(destination "lib/voxops-backends${place}")
+  endif()
+  install(TARGETS ${target} LIBRARY DESTINATION "${destination}")
+  if(arg_PYTHON_SETUP)
+    install(FILES "${arg_PYTHON_SETUP}" DESTINATION "${destination}" RENAME ${name}.py)
+  endif()
+  if(NOT VOXOPS_BUNDLED_DIR)
+    return()
+  endif()
+
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY "${VOXOPS_BUNDLED_DIR}${place}"
     INSTALL_RPATH "${lib};${lib}/../../torch/lib")
-  install(TARGETS ${target} LIBRARY DESTINATION "lib/voxops-backends${place}")
   set_property(GLOBAL APPEND PROPERTY VOXOPS_BACKENDS ${name})
   set_property(GLOBAL APPEND PROPERTY VOXOPS_BUNDLED_FILES
     "${VOXOPS_BUNDLED_DIR}${place}/${name}.so")

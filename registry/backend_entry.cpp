@@ -5,7 +5,9 @@
 #include <torch/version.h>
 
 const voxops::registry::BackendEntry* voxops_backend_entry() {
-  static constexpr voxops::registry::BackendEntry kEntry{
-      .interface_version = voxops::registry::kBackendInterface, .torch_version = TORCH_VERSION};
+  static const voxops::registry::BackendEntry kEntry{
+      .interface_version = voxops::registry::kBackendInterface,
+      .torch_version = TORCH_VERSION,
+      .set_up = &voxops_set_up_backend};
   return &kEntry;
 }

@@ -45,6 +45,9 @@ void try_to_load(Backend& backend) {
   } catch (const c10::Error& error) {
     backend.state = BackendState::failed;
     backend.reason = error.msg();
+  } catch (const std::exception& error) {
+    backend.state = BackendState::failed;
+    backend.reason = error.what();
   }
 }
 
@@ -76,6 +79,14 @@ class Catalogue {
     TORCH_CHECK(backend.state == BackendState::loaded, "load_backend: the ", backend.name,
                 " backend is not loaded: ", backend.reason);
     return backend;
+  }
+
+  void record_failure(const std::string& name, const std::string& reason) {
+    const std::scoped_lock lock(mutex_);
+    Backend& backend = backends_[name];
+    if (backend.state != BackendState::loaded && backend.state != BackendState::failed) {
+      backend = {.name = name, .state = BackendState::failed, .reason = reason};
+    }
   }
 
  private:
@@ -137,6 +148,10 @@ Backend load_backend(const std::string& name_or_path) {
 
 void registry::load_bundled_backends() {
   Catalogue::instance();
+}
+
+void registry::record_failure(const std::string& name, const std::string& reason) {
+  Catalogue::instance().record_failure(name, reason);
 }
 
 }  // namespace voxops

@@ -35,5 +35,8 @@ namespace registry {
 /// Loads the modules beside the core library, once. The first call of any operator does so too.
 VOXOPS_API void load_bundled_backends();
 
+/// Lists a backend whose module could not even be found, so that errors can give the cause.
+VOXOPS_API void record_failure(const std::string& name, const std::string& reason);
+
 }  // namespace registry
 }  // namespace voxops

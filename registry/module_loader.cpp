@@ -35,7 +35,7 @@ void* open_module(const std::filesystem::path& path, std::vector<Offer>& offers)
   return module;
 }
 
-void check_versions(void* module, const std::string& path) {
+const BackendEntry& checked_entry(void* module, const std::string& path) {
   void* symbol = dlsym(module, "voxops_backend_entry");
   TORCH_CHECK(symbol != nullptr, path,
               " has no voxops_backend_entry symbol. Build it with voxops_add_backend().");
@@ -46,6 +46,7 @@ void check_versions(void* module, const std::string& path) {
   TORCH_CHECK(std::string_view(entry->torch_version) == TORCH_VERSION, path,
               " was built against torch ", entry->torch_version, ", but voxops against torch ",
               TORCH_VERSION, ". Rebuild it.");
+  return *entry;
 }
 
 void check_slots_are_free(const std::vector<Offer>& offers, const std::string& path) {
@@ -71,8 +72,11 @@ bool offer_kernel(Table& table, c10::DeviceType type, ErasedKernel kernel) {
 
 std::vector<std::string> load_module(const std::filesystem::path& path) {
   std::vector<Offer> offers;
-  check_versions(open_module(path, offers), path.string());
+  const BackendEntry& entry = checked_entry(open_module(path, offers), path.string());
   check_slots_are_free(offers, path.string());
+  if (entry.set_up != nullptr) {
+    entry.set_up();
+  }
   std::vector<std::string> impls;
   for (const Offer& offer : offers) {
     offer.table->install(offer.type, offer.kernel);

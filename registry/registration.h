@@ -49,6 +49,6 @@ bool register_kernel(DeviceTable<Result(Declared...)>& table, c10::DeviceType ty
 }  // namespace voxops::registry
 
 /// Makes `kernel` the implementation of `impl` for `at::k<DEVICE>`. Use it at namespace scope.
-#define REGISTER_DEVICE_IMPL(impl, DEVICE, kernel)                            \
+#define REGISTER_DEVICE_IMPL(impl, DEVICE, kernel)                             \
   [[maybe_unused]] static const bool C10_ANONYMOUS_VARIABLE(impl##_##DEVICE) = \
       ::voxops::registry::register_kernel<&(kernel)>(::voxops::impl, ::at::k##DEVICE)

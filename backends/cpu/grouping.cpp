@@ -9,6 +9,7 @@
 #include "support/parallel.h"
 #include "support/radix_sort.h"
 #include "support/simd.h"
+#include "support/threaded.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/ops/scatter/sort_key.h"
 #include "voxops/registry/registration.h"
@@ -58,8 +59,8 @@ LimbRanges limb_ranges(Rows<Coord, Width> rows) {
 }
 
 struct SortedRows {
-  int kept;              ///< the rows with no negative entry, which come first
-  bool keys_are_whole;   ///< equal keys mean equal rows
+  int kept;             ///< the rows with no negative entry, which come first
+  bool keys_are_whole;  ///< equal keys mean equal rows
 };
 
 template <class Coord, class Width>
@@ -186,24 +187,25 @@ std::tuple<Tensor, Tensor> group_by_index(const Tensor& point_to_voxel, int64_t 
   int32_t* start_of = offsets.mutable_data_ptr<int32_t>();
   // Position i starts every voxel after the key before it, up to its own.
   const auto first_started_at = [=](int i) { return i == 0 ? 0 : items[i - 1].key + 1; };
-  Chunks(count, /*cost=*/2).for_each([=, point_at = order.mutable_data_ptr<int32_t>()](Chunk chunk) {
-    const uint32_t end = first_started_at(chunk.end);
-    for (int i = chunk.begin; i < chunk.end; ++i) {
-      point_at[i] = items[i].row;
-      if (uint32_t voxel = first_started_at(i); voxel < end) {
-        do {  // Once at least, to spare a branch: the voxel's true start overwrites this.
-          start_of[voxel] = i;
-        } while (++voxel <= items[i].key);
-      }
-    }
-  });
+  Chunks(count, /*cost=*/2)
+      .for_each([=, point_at = order.mutable_data_ptr<int32_t>()](Chunk chunk) {
+        const uint32_t end = first_started_at(chunk.end);
+        for (int i = chunk.begin; i < chunk.end; ++i) {
+          point_at[i] = items[i].row;
+          if (uint32_t voxel = first_started_at(i); voxel < end) {
+            do {  // Once at least, to spare a branch: the voxel's true start overwrites this.
+              start_of[voxel] = i;
+            } while (++voxel <= items[i].key);
+          }
+        }
+      });
   std::fill(start_of + first_started_at(count), start_of + voxels + 1, count);
   return {order, offsets};
 }
 
 }  // namespace
 
-REGISTER_DEVICE_IMPL(group_points_impl, CPU, group_points);
-REGISTER_DEVICE_IMPL(group_by_index_impl, CPU, group_by_index);
+REGISTER_DEVICE_IMPL(group_points_impl, CPU, Threaded<group_points>::run);
+REGISTER_DEVICE_IMPL(group_by_index_impl, CPU, Threaded<group_by_index>::run);
 
 }  // namespace voxops::cpu

@@ -7,6 +7,7 @@
 #include "support/parallel.h"
 #include "support/row_numbering.h"
 #include "support/simd.h"
+#include "support/threaded.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/quantize/cell.h"
 #include "voxops/ops/quantize/quantize_impl.h"
@@ -58,7 +59,8 @@ bool floor_points(const T* points, int64_t count, at::ArrayRef<double> voxel_siz
         const T* positions = points + row * columns;
         Coord* strip = cells + row * columns;
         for (int64_t i = 0; i < length; ++i) {
-          misfits |= static_cast<int>(!floor_to_cell<Coord, Real<T>>(positions[i], sizes[i], strip[i]));
+          misfits |=
+              static_cast<int>(!floor_to_cell<Coord, Real<T>>(positions[i], sizes[i], strip[i]));
         }
       }
       if (misfits != 0) {
@@ -74,7 +76,8 @@ Tensor select_rows(const Tensor& rows, const Tensor& index) {
   Tensor selected = allocate({index.size(0), rows.size(1)}, rows.scalar_type());
   with_width(rows.size(1), [&](auto width) {
     Chunks(index.size(0), /*cost=*/2)
-        .for_each([width, from = rows.const_data_ptr<Coord>(), index = index.const_data_ptr<int64_t>(),
+        .for_each([width, from = rows.const_data_ptr<Coord>(),
+                   index = index.const_data_ptr<int64_t>(),
                    to = selected.mutable_data_ptr<Coord>()](Chunk chunk) {
           for (int64_t i = chunk.begin; i < chunk.end; ++i) {
             std::memcpy(to + i * width, from + index[i] * width, width * sizeof(Coord));
@@ -109,12 +112,13 @@ Tensor voxel_labels(const Tensor& labels, const Tensor& index, const Tensor& inv
   const int64_t* label_of = labels.const_data_ptr<int64_t>();
   int64_t* shared_label = result.mutable_data_ptr<int64_t>();
 
-  Chunks(index.size(0), /*cost=*/1).for_each([=, index = index.const_data_ptr<int64_t>()](Chunk chunk) {
-    for (int voxel = chunk.begin; voxel < chunk.end; ++voxel) {
-      const auto first = static_cast<uint64_t>(index[voxel]);
-      shared_label[voxel] = first < points ? label_of[first] : ignore_label;
-    }
-  });
+  Chunks(index.size(0), /*cost=*/1)
+      .for_each([=, index = index.const_data_ptr<int64_t>()](Chunk chunk) {
+        for (int voxel = chunk.begin; voxel < chunk.end; ++voxel) {
+          const auto first = static_cast<uint64_t>(index[voxel]);
+          shared_label[voxel] = first < points ? label_of[first] : ignore_label;
+        }
+      });
   Chunks(labels.size(0), /*cost=*/2)
       .for_each([=, inverse = inverse.const_data_ptr<int64_t>()](Chunk chunk) {
         for (int point = chunk.begin; point < chunk.end; ++point) {
@@ -132,8 +136,8 @@ Tensor voxel_labels(const Tensor& labels, const Tensor& index, const Tensor& inv
 
 }  // namespace
 
-REGISTER_DEVICE_IMPL(unique_rows_impl, CPU, unique_rows);
-REGISTER_DEVICE_IMPL(quantize_points_impl, CPU, quantize_points);
-REGISTER_DEVICE_IMPL(voxel_labels_impl, CPU, voxel_labels);
+REGISTER_DEVICE_IMPL(unique_rows_impl, CPU, Threaded<unique_rows>::run);
+REGISTER_DEVICE_IMPL(quantize_points_impl, CPU, Threaded<quantize_points>::run);
+REGISTER_DEVICE_IMPL(voxel_labels_impl, CPU, Threaded<voxel_labels>::run);
 
 }  // namespace voxops::cpu

@@ -4,6 +4,7 @@
 #include "support/memory.h"
 #include "support/parallel.h"
 #include "support/simd.h"
+#include "support/threaded.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 #include "voxops/registry/registration.h"
 
@@ -29,7 +30,8 @@ struct Accumulator {
   void store(T* __restrict output, int64_t divisor) const {
 #pragma omp simd
     for (int lane = 0; lane < kLanes; ++lane) {
-      output[lane] = static_cast<T>(kMax ? values[lane] : values[lane] / static_cast<Real>(divisor));
+      output[lane] =
+          static_cast<T>(kMax ? values[lane] : values[lane] / static_cast<Real>(divisor));
     }
   }
 
@@ -141,8 +143,9 @@ class GroupReducer {
   }
 
   /// Most voxels hold a point or two, and a loop over each one's points would mispredict its end.
-  /// So a strip of voxels takes its first points, then those that have more their second, and so on.
-  /// Sorted order visits the rows at random, so each point also fetches one of the next strip's.
+  /// So a strip of voxels takes its first points, then those that have more their second, and so
+  /// on. Sorted order visits the rows at random, so each point also fetches one of the next
+  /// strip's.
   template <int kLanes>
   void reduce_strip(int first, int count, int64_t channel, Running<kLanes>* running) const {
     struct Cursor {
@@ -316,8 +319,8 @@ Tensor reduce_groups_backward(const Tensor& grad, const Tensor& point_to_voxel,
 
 }  // namespace
 
-REGISTER_DEVICE_IMPL(reduce_groups_impl, CPU, reduce_groups);
-REGISTER_DEVICE_IMPL(reduce_groups_backward_impl, CPU, reduce_groups_backward);
+REGISTER_DEVICE_IMPL(reduce_groups_impl, CPU, Threaded<reduce_groups>::run);
+REGISTER_DEVICE_IMPL(reduce_groups_backward_impl, CPU, Threaded<reduce_groups_backward>::run);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_forward_impl, CPU, point_to_voxel_forward_by_groups);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_backward_impl, CPU, point_to_voxel_backward_by_groups);
 

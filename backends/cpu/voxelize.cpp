@@ -8,6 +8,7 @@
 #include "support/parallel.h"
 #include "support/row_numbering.h"
 #include "support/simd.h"
+#include "support/threaded.h"
 #include "voxops/ops/voxelize/voxelize_impl.h"
 #include "voxops/registry/registration.h"
 
@@ -146,7 +147,8 @@ void fill_slots(const Tensor& points, const int32_t* slot_of, const Tensor& voxe
   with_float(points.scalar_type(), [&]<class T>(T) {
     with_width(points.size(1), [&](auto width) {
       Chunks(points.size(0))
-          .for_each([=, from = points.const_data_ptr<T>(), to = voxels.mutable_data_ptr<T>()](Chunk chunk) {
+          .for_each([=, from = points.const_data_ptr<T>(),
+                     to = voxels.mutable_data_ptr<T>()](Chunk chunk) {
             for (int64_t point = chunk.begin; point < chunk.end; ++point) {
               if (const int64_t slot = slot_of[point]; slot >= 0) {
                 std::memcpy(to + slot * width, from + point * width, width * sizeof(T));
@@ -178,13 +180,15 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
   const SlotAssigner assigner(cells, samples, max_points, max_voxels);
   check_slot_count(assigner.voxels(), max_points);
 
-  const Tensor voxels = allocate({assigner.voxels(), max_points, points.size(1)}, points.scalar_type());
+  const Tensor voxels =
+      allocate({assigner.voxels(), max_points, points.size(1)}, points.scalar_type());
   const Tensor coords = allocate({assigner.voxels(), sample_offsets ? 4 : 3}, at::kInt);
   const Tensor counts = allocate({assigner.voxels()}, at::kInt);
   const Tensor point_to_slot = allocate({count}, at::kInt);
   int32_t* slot_of = point_to_slot.mutable_data_ptr<int32_t>();
   with_width(coords.size(1), [&](auto columns) {
-    assigner.assign(columns, coords.mutable_data_ptr<int32_t>(), counts.mutable_data_ptr<int32_t>(), slot_of);
+    assigner.assign(columns, coords.mutable_data_ptr<int32_t>(), counts.mutable_data_ptr<int32_t>(),
+                    slot_of);
   });
   fill_slots(points, slot_of, voxels);
   return {voxels, coords, counts, point_to_slot};
@@ -192,8 +196,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
 
 }  // namespace
 
-REGISTER_DEVICE_IMPL(dynamic_voxelize_forward_impl, CPU, dynamic_voxelize_forward);
-REGISTER_DEVICE_IMPL(hard_voxelize_batch_impl, CPU, hard_voxelize_batch);
+REGISTER_DEVICE_IMPL(dynamic_voxelize_forward_impl, CPU, Threaded<dynamic_voxelize_forward>::run);
+REGISTER_DEVICE_IMPL(hard_voxelize_batch_impl, CPU, Threaded<hard_voxelize_batch>::run);
 REGISTER_DEVICE_IMPL(hard_voxelize_forward_impl, CPU, hard_voxelize_forward_by_batch);
 
 }  // namespace voxops::cpu

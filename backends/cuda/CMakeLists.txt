@@ -1,7 +1,11 @@
 include(architectures.cmake)
 
 set(rebuild "pip install --no-build-isolation --no-deps --force-reinstall .")
-set(requested "$ENV{TORCH_CUDA_ARCH_LIST}")
+# Cached, or a later build that reconfigures by itself would quietly turn CPU-only.
+if(DEFINED ENV{TORCH_CUDA_ARCH_LIST})
+  set(VOXOPS_CUDA_ARCH_LIST "$ENV{TORCH_CUDA_ARCH_LIST}" CACHE INTERNAL "")
+endif()
+set(requested "${VOXOPS_CUDA_ARCH_LIST}")
 set(capabilities "${requested}")
 if(NOT capabilities)
   voxops_visible_gpus(capabilities)

@@ -49,7 +49,8 @@ __device__ void find_limb_ranges(const Coord* coords, int points, int columns,
 /// one more voxel that starts at position N if there are none.
 template <class Coord>
 VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sorter,
-                                       LimbRange* block_ranges, FlagRanks starts, Mailbox* mailbox) {
+                                       LimbRange* block_ranges, FlagRanks starts,
+                                       Mailbox* mailbox) {
   __shared__ LimbRange ranges[kMaxLimbs];
   __shared__ KeyWord word;
   const auto* coords = static_cast<const Coord*>(arguments.coords);
@@ -116,7 +117,8 @@ __global__ void write_voxels(GroupArguments arguments, FlagRanks starts, int vox
     outputs.offsets[voxel] = position;
     if (voxel < voxels) {
       const int64_t columns = arguments.columns;
-      const Coord* from = static_cast<const Coord*>(arguments.coords) + arguments.order[position] * columns;
+      const Coord* from =
+          static_cast<const Coord*>(arguments.coords) + arguments.order[position] * columns;
       Coord* to = static_cast<Coord*>(outputs.coords) + voxel * columns;
       for (int column = 0; column < columns; ++column) {
         to[column] = from[column];

@@ -30,8 +30,8 @@ __global__ void write_unique(RowNumbering numbering, const uint32_t* rows, int c
 }
 
 /// Returns false if an earlier kernel reported a failure to `mailbox`.
-bool find_unique(Context& context, const RowNumbering& numbering, Mailbox* mailbox, const void* rows,
-                 int count, int64_t words, const AllocateUnique& allocate) {
+bool find_unique(Context& context, const RowNumbering& numbering, Mailbox* mailbox,
+                 const void* rows, int count, int64_t words, const AllocateUnique& allocate) {
   with_lanes<uint32_t>(words, {rows}, [&]<int kLanes>(std::integral_constant<int, kLanes>) {
     const WordRows<kLanes> packed{static_cast<const Pack<uint32_t, kLanes>*>(rows), words / kLanes};
     launch_cooperative<number_rows<kLanes>>(context, "number_rows", count, packed, numbering,
@@ -41,8 +41,8 @@ bool find_unique(Context& context, const RowNumbering& numbering, Mailbox* mailb
   if (mailbox->failed != 0) {
     return false;
   }
-  launch<write_unique>(context, "write_unique", count, numbering, static_cast<const uint32_t*>(rows),
-                       count, words, allocate(distinct));
+  launch<write_unique>(context, "write_unique", count, numbering,
+                       static_cast<const uint32_t*>(rows), count, words, allocate(distinct));
   return true;
 }
 
@@ -80,7 +80,8 @@ bool quantize_to(Context& context, const QuantizeArguments& arguments,
                                    static_cast<const T*>(arguments.points), values, sizes, cells,
                                    mailbox);
   });
-  return find_unique(context, numbering, mailbox, cells, arguments.count, columns * sizeof(Coord) / 4, allocate);
+  return find_unique(context, numbering, mailbox, cells, arguments.count,
+                     columns * sizeof(Coord) / 4, allocate);
 }
 
 __global__ void copy_first_labels(LabelArguments arguments) {
@@ -107,7 +108,8 @@ __global__ void ignore_disputed_labels(LabelArguments arguments) {
 
 void launch_unique_rows(Context& context, const void* rows, int count, int64_t words,
                         const AllocateUnique& allocate) {
-  find_unique(context, RowNumbering(context, count), context.open_mailbox(), rows, count, words, allocate);
+  find_unique(context, RowNumbering(context, count), context.open_mailbox(), rows, count, words,
+              allocate);
 }
 
 bool launch_quantize_points(Context& context, const QuantizeArguments& arguments,

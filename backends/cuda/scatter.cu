@@ -159,8 +159,12 @@ void reduce_groups(Context& context, const ReduceArguments& arguments) {
   const int64_t partials = tree.partials() * packs;
   const auto [values, winners] =
       context.scratch<Pack<Real<T>, kLanes>, Pack<int32_t, kLanes>>(partials, kMax ? partials : 0);
-  const Reducer reducer{static_cast<const Pack<T, kLanes>*>(arguments.features), packs,
-                        arguments.groups, tree, values, winners};
+  const Reducer reducer{static_cast<const Pack<T, kLanes>*>(arguments.features),
+                        packs,
+                        arguments.groups,
+                        tree,
+                        values,
+                        winners};
   launch<reduce_crowded_windows<Reducer>>(context, "reduce_crowded_windows",
                                           int64_t{tree.blocks()} * kBlockThreads, reducer);
   launch<reduce_voxels<T, kMax, kLanes>>(
@@ -181,7 +185,8 @@ __global__ void route_gradient(RouteArguments arguments) {
       const int64_t source = item + (voxel - point) * packs;
       values = static_cast<const Values*>(arguments.grad)[source];
       if (arguments.winners != nullptr) {
-        const auto winners = reinterpret_cast<const Pack<int32_t, kLanes>*>(arguments.winners)[source];
+        const auto winners =
+            reinterpret_cast<const Pack<int32_t, kLanes>*>(arguments.winners)[source];
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane) {
           values.lane[lane] = winners.lane[lane] == point ? values.lane[lane] : T{};
@@ -217,9 +222,9 @@ void launch_route_gradient(Context& context, const RouteArguments& arguments) {
   with_float(arguments.type, [&]<class T>(T) {
     with_lanes<T>(arguments.channels, {arguments.grad, arguments.output, arguments.winners},
                   [&]<int kLanes>(std::integral_constant<int, kLanes>) {
-                    launch<route_gradient<T, kLanes>>(context, "route_gradient",
-                                                      arguments.points * (arguments.channels / kLanes),
-                                                      arguments);
+                    launch<route_gradient<T, kLanes>>(
+                        context, "route_gradient", arguments.points * (arguments.channels / kLanes),
+                        arguments);
                   });
   });
 }

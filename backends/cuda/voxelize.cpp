@@ -32,7 +32,8 @@ void dynamic_voxelize_forward(const Tensor& points, Tensor& coors, std::vector<f
 /// A context of its own frees the hash table before the sort allocates.
 int number_voxels(const Cloud& cloud, int max_voxels, const Tensor& point_to_voxel) {
   Context context;
-  return launch_number_voxels(context, cloud, max_voxels, point_to_voxel.mutable_data_ptr<int32_t>());
+  return launch_number_voxels(context, cloud, max_voxels,
+                              point_to_voxel.mutable_data_ptr<int32_t>());
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(

@@ -98,7 +98,8 @@ __global__ void fill_voxels(Cloud cloud, FillArguments arguments) {
     const int position = offsets[voxel] + slot % max_points;
     Values values{};
     if (position < offsets[voxel + 1]) {
-      values = static_cast<const Values*>(cloud.points)[order[position] * packs + item - slot * packs];
+      values =
+          static_cast<const Values*>(cloud.points)[order[position] * packs + item - slot * packs];
     }
     static_cast<Values*>(arguments.voxels)[item] = values;
   });

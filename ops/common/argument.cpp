@@ -5,7 +5,8 @@
 
 #include "voxops/ops/common/limits.h"
 
-#define CHECK_ARGUMENT(condition, ...) TORCH_CHECK(condition, op_, ": ", name_, " must ", __VA_ARGS__)
+#define CHECK_ARGUMENT(condition, ...) \
+  TORCH_CHECK(condition, op_, ": ", name_, " must ", __VA_ARGS__)
 
 namespace voxops {
 

@@ -22,8 +22,9 @@ std::string define(torch::Library& library, const char* schema) {
   const std::string_view text = schema;
   std::string name(text.substr(0, text.find('(')));
   for (const c10::DispatchKey key : c10::autocast_dispatch_keyset) {
-    library.impl(name.c_str(),
-                 torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<without_autocast>()));
+    library.impl(
+        name.c_str(),
+        torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<without_autocast>()));
   }
   return name;
 }

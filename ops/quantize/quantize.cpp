@@ -116,9 +116,8 @@ std::tuple<OptionalTensor, OptionalTensor, Tensor, Tensor, Tensor> quantize_kern
   }
 
   const at::ScalarType natural = points.scalar_type() == at::kLong ? at::kLong : at::kInt;
-  auto [coords, index, inverse] =
-      torch_operator<quantize_points_kernel>("voxops::_quantize_points")
-          .call(points, voxel_size, coord_dtype.value_or(natural));
+  auto [coords, index, inverse] = torch_operator<quantize_points_kernel>("voxops::_quantize_points")
+                                      .call(points, voxel_size, coord_dtype.value_or(natural));
   OptionalTensor voxel_features;
   if (features && reduce == "first") {
     voxel_features = features->index_select(0, index);
@@ -146,7 +145,8 @@ Quantized quantize(const Tensor& points, at::ArrayRef<double> voxel_size,
       torch_operator<quantize_kernel>("voxops::quantize")
           .call(points, voxel_size, options.features, options.labels, options.reduce,
                 options.ignore_label, options.coord_dtype);
-  return {.coords = coords, .index = index, .inverse = inverse, .features = features, .labels = labels};
+  return {
+      .coords = coords, .index = index, .inverse = inverse, .features = features, .labels = labels};
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
@@ -165,7 +165,7 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
                    " Tensor? labels=None, str reduce='first', int ignore_label=-100,"
                    " ScalarType? coord_dtype=None)"
                    " -> (Tensor? voxel_features, Tensor? voxel_labels, Tensor coords, Tensor index,"
-" Tensor inverse)",
+                   " Tensor inverse)",
                    kernel<quantize_kernel>());
 }
 

@@ -19,8 +19,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> group_points_kernel(const Tensor& coo
 std::tuple<Tensor, Tensor> group_by_index_kernel(const Tensor& point_to_voxel, c10::SymInt voxels) {
   Argument("group_by_index", "point_to_voxel", point_to_voxel).dims(1).dtype(at::kInt);
   const int64_t count = voxels.expect_int();
-  TORCH_CHECK(count >= 0 && count <= kMaxRows, "group_by_index: voxels must be from 0 to ", kMaxRows,
-              ", got ", count);
+  TORCH_CHECK(count >= 0 && count <= kMaxRows, "group_by_index: voxels must be from 0 to ",
+              kMaxRows, ", got ", count);
   return group_by_index_impl(point_to_voxel.contiguous(), count);
 }
 

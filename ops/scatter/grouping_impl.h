@@ -18,8 +18,8 @@ namespace voxops {
 /// Groups points by `coords` ([N, D], int32 or int64), dropping rows with a negative entry.
 /// Returns the distinct rows [M, D] in ascending lexicographic order, then point_to_voxel, order
 /// and offsets. Waits for the device to learn M.
-VOXOPS_API extern DeviceTable<
-    std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(const at::Tensor& coords)>
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(
+    const at::Tensor& coords)>
     group_points_impl;
 
 /// Returns order and offsets for a known point_to_voxel. Voxels may be empty, and a point whose

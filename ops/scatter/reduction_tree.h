@@ -24,7 +24,9 @@ class ReductionTree {
 
   /// Wide features get longer windows, which keeps the partials below 25 bytes a point.
   constexpr ReductionTree(int64_t points, int64_t channels)
-      : window_(static_cast<int>(channels < 128 ? 64 : channels < (1 << 20) ? channels / 2 : 1 << 19)),
+      : window_(static_cast<int>(channels < 128         ? 64
+                                 : channels < (1 << 20) ? channels / 2
+                                                        : 1 << 19)),
         windows_(static_cast<int>(points / window_)) {}
 
   constexpr int window() const { return window_; }

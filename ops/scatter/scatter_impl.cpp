@@ -30,7 +30,8 @@ Tensor find_winners(const Tensor& features, const std::vector<Tensor>& scattered
   // Each voxel and channel has one winner, so the sum of the winners' rows is that row.
   const int64_t voxels = maxima.size(0);
   return point_to_voxel.new_zeros({voxels + 1, features.size(1)})
-      .index_add_(0, gaps_to_end(point_to_voxel, voxels), won.ne(0).mul(row_numbers(point_to_voxel)))
+      .index_add_(0, gaps_to_end(point_to_voxel, voxels),
+                  won.ne(0).mul(row_numbers(point_to_voxel)))
       .narrow(0, 0, voxels);
 }
 

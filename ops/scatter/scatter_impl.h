@@ -21,8 +21,8 @@ namespace voxops {
 /// int64), dropping rows with a negative entry. Returns the features [M, C], the coordinates [M, D]
 /// in ascending lexicographic order, each point's voxel (int32 [N], -1 if dropped) and each voxel's
 /// number of points (int32 [M]). Waits for the device to learn M.
-VOXOPS_API extern DeviceTable<std::vector<at::Tensor>(const at::Tensor& feats,
-                                                      const at::Tensor& coors, reduce_t reduce_type)>
+VOXOPS_API extern DeviceTable<std::vector<at::Tensor>(
+    const at::Tensor& feats, const at::Tensor& coors, reduce_t reduce_type)>
     dynamic_point_to_voxel_forward_impl;
 
 /// Required; mmcv's signature. Overwrites all of `grad_feats` [N, C], with zeros for dropped
@@ -42,8 +42,8 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
     const at::Tensor& offsets, reduce_t reduce, bool with_winners)>
     reduce_groups_impl;
 
-/// The gradient [N, C] of reduce_groups_impl, from `grad` [M, C]. Only MEAN is given `offsets`, and only MAX
-/// `winners`. A point whose voxel is out of range gets zeros. Does not wait.
+/// The gradient [N, C] of reduce_groups_impl, from `grad` [M, C]. Only MEAN is given `offsets`, and
+/// only MAX `winners`. A point whose voxel is out of range gets zeros. Does not wait.
 VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& grad, const at::Tensor& point_to_voxel,
                                          const std::optional<at::Tensor>& offsets,
                                          const std::optional<at::Tensor>& winners, reduce_t reduce)>

@@ -1,6 +1,7 @@
 #pragma once
 
-// Turns coordinate rows into short radix-sort keys. Free of torch, so that device code can share it.
+// Turns coordinate rows into short radix-sort keys. Free of torch, so that device code can share
+// it.
 //
 // A row is read as 32-bit limbs, the most significant first: one per int32 column, two per int64.
 // Neighbouring limbs merge into a mixed-radix word, which for a real scan holds the whole row. A

@@ -72,10 +72,11 @@ void hard_voxelize_forward(const Tensor& points, const Tensor& voxel_size,
   const Tensor used_voxels = voxels.narrow(0, 0, voxel_cap).narrow(1, 0, point_cap);
   fill_buffer(used_voxels, points.scalar_type(), [&](Tensor& voxel_buffer) {
     fill_buffer(coors.narrow(0, 0, voxel_cap), at::kInt, [&](Tensor& coord_buffer) {
-      fill_buffer(num_points_per_voxel.narrow(0, 0, voxel_cap), at::kInt, [&](Tensor& count_buffer) {
-        voxel_num.fill_(impl(points.contiguous(), voxel_buffer, coord_buffer, count_buffer,
-                             sizes_of(grid), range_of(grid), point_cap, voxel_cap, 3));
-      });
+      fill_buffer(
+          num_points_per_voxel.narrow(0, 0, voxel_cap), at::kInt, [&](Tensor& count_buffer) {
+            voxel_num.fill_(impl(points.contiguous(), voxel_buffer, coord_buffer, count_buffer,
+                                 sizes_of(grid), range_of(grid), point_cap, voxel_cap, 3));
+          });
     });
   });
 }

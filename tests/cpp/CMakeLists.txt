@@ -27,6 +27,7 @@ target_link_libraries(kernel_cases PRIVATE voxops::voxops GTest::gtest)
 
 get_property(built GLOBAL PROPERTY VOXOPS_BACKENDS)
 get_property(skipped GLOBAL PROPERTY VOXOPS_SKIPPED_BACKENDS)
+list(FILTER built EXCLUDE REGEX "_runtime$")  # A bare device has no kernels to test.
 foreach(backend IN LISTS built skipped)
   voxops_add_test(test_${backend} backend_main.cpp $<TARGET_OBJECTS:kernel_cases>)
   target_compile_definitions(test_${backend} PRIVATE "VOXOPS_TESTED_BACKEND=\"${backend}\"")
@@ -37,3 +38,5 @@ foreach(backend IN LISTS built skipped)
     include(${backend}/tests.cmake)
   endif()
 endforeach()
+
+add_subdirectory(registry)

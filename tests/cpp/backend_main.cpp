@@ -21,6 +21,14 @@ int skip(const std::string& reason) {
   return kSkipped;
 }
 
+bool device_is_visible() {
+  try {
+    return c10::impl::getDeviceGuardImpl(voxops::test::device().type())->deviceCount() > 0;
+  } catch (const c10::Error&) {
+    return false;  // Torch does not know the device without its vendor's runtime.
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
@@ -31,8 +39,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
     }
   }
   voxops::load_backend(VOXOPS_TESTED_BACKEND);
-  const c10::DeviceType type = voxops::test::device().type();
-  if (c10::impl::getDeviceGuardImpl(type)->deviceCount() == 0) {
+  if (!device_is_visible()) {
     return skip("no such device is visible");
   }
   return RUN_ALL_TESTS();

@@ -23,7 +23,22 @@ def require_cuda():
         pytest.skip("no GPU is visible")
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+def pytest_addoption(parser):
+    parser.addoption("--device", action="append", help="instead of cpu and cuda; sim is one")
+
+
+def pytest_configure(config):
+    if "sim" in (config.getoption("--device") or []):
+        voxops.load_backend("sim")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        devices = metafunc.config.getoption("--device") or ["cpu", "cuda"]
+        metafunc.parametrize("device", devices, indirect=True)
+
+
+@pytest.fixture
 def device(request):
     if request.param == "cuda":
         require_cuda()

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from workloads import assert_same_bits, cloud, everything, run_python
 
 import voxops
 import voxops.minkowski as ME
+from workloads import assert_same_bits, cloud, everything, run_python
 
 
 def test_python_threads(device):
@@ -99,5 +99,8 @@ def test_cuda_graphs_take_what_needs_no_wait(cuda):
     features.mul_(2)
     graph.replay()
     assert torch.equal(sums, voxops.dynamic_scatter(features, coords, "sum").features)
-    with pytest.raises(RuntimeError, match="cannot capture"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+    with (
+        pytest.raises(RuntimeError, match="cannot capture"),
+        torch.cuda.graph(torch.cuda.CUDAGraph()),
+    ):
         voxops.group_points(coords)

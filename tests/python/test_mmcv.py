@@ -116,7 +116,7 @@ def test_hard_voxelize_forward_checks_its_buffers(points, name, spoil):
 
 def test_point_to_voxel_checks_its_arguments(points):
     coors = mmcv.voxelization(points, SIZE, BOX, -1, -1)
-    with pytest.raises(RuntimeError, match="reduce_type .* got 'median'"):
+    with pytest.raises(RuntimeError, match=r"reduce_type .* got 'median'"):
         mmcv.dynamic_point_to_voxel_forward(feats=points, coors=coors, reduce_type="median")
     reduced, _, index, counts = mmcv.dynamic_point_to_voxel_forward(points, coors, "max")
     with pytest.raises(RuntimeError, match=r"coors_idx must hold values in \[-1, 2\)"):

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from workloads import assert_same_bits, cloud, everything, run_python
 
 from voxops._conformance.case import FLOATS
+from workloads import assert_same_bits, cloud, everything, run_python
 
 
 def test_twenty_runs(device):

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
-from workloads import cloud
 
 import voxops
+from workloads import cloud
 
 BOX = (0, 0, 0, 128, 128, 128)
 

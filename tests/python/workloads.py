@@ -23,7 +23,9 @@ def everything(points):
     cells = voxops.dynamic_voxelize(points, *GRID)
     grouping = voxops.group_points(cells)
     outputs = [cells, grouping.coords, grouping.point_to_voxel, grouping.order, grouping.offsets]
-    outputs += voxops.quantize(points[:, :3], 0.1, features=points, labels=cells[:, 0], reduce="sum")
+    outputs += voxops.quantize(
+        points[:, :3], 0.1, features=points, labels=cells[:, 0], reduce="sum"
+    )
     outputs += voxops.hard_voxelize(points.chunk(3), *GRID, 4, 2000)
     leaf = points.repeat(1, 10).requires_grad_()
     for reduce in ("sum", "mean", "max"):

@@ -1,16 +1,21 @@
 // The only file that calls oneTBB.
+//
+// Torch's threads spin for milliseconds after each of its operators. A second pool would fight them
+// for the cores and gain nothing, so oneTBB schedules the tasks and torch's threads run them.
 
 #include "support/parallel.h"
 
 #include <ATen/Parallel.h>
-#include <oneapi/tbb/collaborative_call_once.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 #include <pthread.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <tuple>
 
@@ -26,8 +31,10 @@ std::atomic<bool> in_forked_child = false;
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
 
-/// The calling thread's arena. Every slot is reserved for a thread that joins, so oneTBB starts none
-/// of its own.
+thread_local int team_size = 1;
+
+/// The calling thread's arena. Every slot is reserved for a thread that joins, so oneTBB starts
+/// none of its own.
 tbb::task_arena& arena_of(int threads) {
   struct Holder {
     std::unique_ptr<tbb::task_arena> arena;
@@ -45,50 +52,78 @@ tbb::task_arena& arena_of(int threads) {
   return *holder.arena;
 }
 
-/// Torch's threads spin for milliseconds after each of its operators. A second pool would fight
-/// them for the cores and gain nothing, so they are the ones that work in the arena.
-void on_torch_threads(int threads, c10::function_ref<void()> work) {
-  const auto call = [](int64_t /*begin*/, int64_t /*end*/, void* erased) {
-    (*static_cast<decltype(work)*>(erased))();
+/// Calls work(0) on this thread and the other numbers on torch's, if it has so many free.
+void on_torch_threads(int threads, c10::function_ref<void(int64_t)> work) {
+  const auto call = [](int64_t begin, int64_t /*end*/, void* erased) {
+    (*static_cast<decltype(work)*>(erased))(begin);
   };
   TORCH_CHECK(torch_parallel_for(0, threads, 1, call, &work) == 0, "voxops: a CPU task failed");
 }
 
+/// A helper waits for its group, and so runs the arena's tasks, until `hold` is dropped.
+struct Helper {
+  tbb::task_group group;
+  tbb::task_handle hold = group.defer([] {});
+};
+
 }  // namespace
 
+void with_team(c10::function_ref<void()> body) {
+  const int threads = in_forked_child || at::in_parallel_region() ? 1 : at::get_num_threads();
+  if (threads == 1) {
+    body();
+    return;
+  }
+  const int members = std::min(threads, tbb::info::default_concurrency());
+  tbb::task_arena& arena = arena_of(members);
+  std::vector<Helper> helpers(members - 1);
+  std::exception_ptr failure;
+  on_torch_threads(members, [&](int64_t member) {
+    if (member > 0) {
+      arena.execute([&] { helpers[member - 1].group.wait(); });
+      return;
+    }
+    team_size = threads;
+    try {
+      arena.execute(body);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    team_size = 1;
+    for (Helper& helper : helpers) {
+      helper.hold = {};
+    }
+  });
+  if (failure) {
+    std::rethrow_exception(failure);
+  }
+}
+
 int thread_count() {
-  return in_forked_child || at::in_parallel_region() ? 1 : at::get_num_threads();
+  return team_size;
 }
 
 void parallel_for(int tasks, c10::function_ref<void(int)> body) {
-  const int threads = tasks > 1 ? thread_count() : 1;
-  if (threads == 1) {
-    for (int task = 0; task < tasks; ++task) {
-      body(task);
-    }
+  if (tasks > 1 && team_size > 1) {
+    tbb::parallel_for(0, tasks, body, tbb::simple_partitioner());
     return;
   }
-  tbb::task_arena& arena = arena_of(threads);
-  tbb::collaborative_once_flag once;
-  on_torch_threads(std::min(threads, tasks), [&] {
-    arena.execute([&] {
-      tbb::collaborative_call_once(
-          once, [&] { tbb::parallel_for(0, tasks, body, tbb::simple_partitioner()); });
-    });
-  });
+  for (int task = 0; task < tasks; ++task) {
+    body(task);
+  }
+}
+
+Chunks::Chunks(int64_t size, int64_t cost) : size_(size) {
+  if (team_size > 1) {
+    const int64_t worthwhile = std::min(size, size * cost / kLeastNanosecondsPerTask);
+    count_ = static_cast<int>(std::clamp<int64_t>(worthwhile, 1, team_size * kTasksPerThread));
+  }
 }
 
 Chunks Chunks::per_thread(int64_t size) {
   Chunks chunks(size);
-  chunks.count_ = std::min(chunks.count_, thread_count());
+  chunks.count_ = std::min(chunks.count_, team_size);
   return chunks;
-}
-
-Chunks::Chunks(int64_t size, int64_t cost) : size_(size) {
-  const int64_t worthwhile = std::min(size, size * cost / kLeastNanosecondsPerTask);
-  if (const int threads = worthwhile > 1 ? thread_count() : 1; threads > 1) {
-    count_ = static_cast<int>(std::min(worthwhile, int64_t{threads} * kTasksPerThread));
-  }
 }
 
 }  // namespace voxops::cpu

@@ -8,7 +8,12 @@
 
 namespace voxops::cpu {
 
-/// The threads that parallel_for() would use now: torch's count, or 1 in a forked child.
+/// Runs `body` on this thread, with torch's other threads standing by for its parallel loops. They
+/// gather once per kernel and not per loop, because on a busy machine that can take a time slice.
+/// With one thread, or in a forked child, this is a plain call.
+void with_team(c10::function_ref<void()> body);
+
+/// Torch's thread count inside with_team(), else 1.
 int thread_count();
 
 /// Runs body(0) to body(tasks - 1) in any order. A body uses raw pointers and never calls ATen.

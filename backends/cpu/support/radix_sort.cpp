@@ -84,7 +84,8 @@ std::vector<int> split(Span span, Digit digit) {
   std::vector<int> cursors(static_cast<size_t>(chunks.count()) * digit.values);
   const auto cursors_of = [&](int64_t chunk) { return cursors.data() + chunk * digit.values; };
   chunks.for_each([&](Chunk chunk) {
-    count_digits(span.items + chunk.begin, chunk.end - chunk.begin, digit, cursors_of(chunk.number));
+    count_digits(span.items + chunk.begin, chunk.end - chunk.begin, digit,
+                 cursors_of(chunk.number));
   });
   std::vector<int> starts(digit.values + 1);
   for (int value = 0, position = 0; value < digit.values; ++value) {
@@ -94,8 +95,8 @@ std::vector<int> split(Span span, Digit digit) {
     starts[value + 1] = position;
   }
   chunks.for_each([&](Chunk chunk) {
-    distribute<true>(span.items + chunk.begin, chunk.end - chunk.begin, digit, cursors_of(chunk.number),
-               span.spare);
+    distribute<true>(span.items + chunk.begin, chunk.end - chunk.begin, digit,
+                     cursors_of(chunk.number), span.spare);
   });
   return starts;
 }
@@ -129,7 +130,8 @@ void sort_together(Span span, int bits, int crowded) {  // NOLINT(misc-no-recurs
 }  // namespace
 
 void RadixSorter::sort(int bits) {
-  const Span all{.items = items_.data(), .spare = spare_.data(), .size = size_, .ends_in_spare = true};
+  const Span all{
+      .items = items_.data(), .spare = spare_.data(), .size = size_, .ends_in_spare = true};
   sort_together(all, bits, std::max(kCachedItems, size_ / (4 * thread_count())));
   std::swap(items_, spare_);
 }

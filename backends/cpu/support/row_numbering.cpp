@@ -121,7 +121,8 @@ class LowestRowTable {
       uint32_t* slot = slots_ + probe.slot;
       uint32_t seen = std::atomic_ref(*slot).load(std::memory_order_relaxed);
       decoy = seen;
-      std::atomic_ref(*select(seen == kEmpty, slot, &decoy)).compare_exchange_strong(seen, probe.entry);
+      std::atomic_ref(*select(seen == kEmpty, slot, &decoy))
+          .compare_exchange_strong(seen, probe.entry);
       const bool occupied = seen != kEmpty;
       const bool same_tag = (seen ^ probe.entry) <= row_mask_;
       matches[matched] = probe;

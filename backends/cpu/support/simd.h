@@ -43,7 +43,8 @@ template <class T>
 T select(bool condition, T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   const auto other = std::bit_cast<Bits>(b);
-  return std::bit_cast<T>(other ^ ((std::bit_cast<Bits>(a) ^ other) & -static_cast<Bits>(condition)));
+  return std::bit_cast<T>(other ^
+                          ((std::bit_cast<Bits>(a) ^ other) & -static_cast<Bits>(condition)));
 }
 
 /// Calls `body` with `width` as a compile-time constant if it is 3 or 4, else unchanged. The loops

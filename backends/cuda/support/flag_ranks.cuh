@@ -60,10 +60,9 @@ struct FlagRanks {
 
     static_assert(kMaxTeamBlocks <= kTeamThreads);
     const int theirs = threadIdx.x < gridDim.x ? block_totals[threadIdx.x] : 0;
-    const int2 sums =
-        Reduce(reduce_storage)
-            .Reduce(int2{threadIdx.x < blockIdx.x ? theirs : 0, theirs},
-                    [](int2 a, int2 b) { return int2{a.x + b.x, a.y + b.y}; });
+    const int2 sums = Reduce(reduce_storage)
+                          .Reduce(int2{threadIdx.x < blockIdx.x ? theirs : 0, theirs},
+                                  [](int2 a, int2 b) { return int2{a.x + b.x, a.y + b.y}; });
     if (threadIdx.x == 0) {
       before_block_and_total = sums;
     }

@@ -59,7 +59,8 @@ int resident_blocks(const Context& context, const char* name) {
     int processors = 0;
     int per_processor = 0;
     context.check(
-        cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, context.device()), name);
+        cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, context.device()),
+        name);
     context.check(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kTeamThreads, 0),
         name);

@@ -17,8 +17,9 @@ struct alignas(8) KeyedRow {
 class RadixSorter {
  public:
   RadixSorter(Context& context, int count) : count_(count) {
-    std::tie(items_, spare_, block_counts_, totals_) = context.scratch<KeyedRow, KeyedRow, int, int>(
-        count, count, kMaxDigits * team_blocks(count), kMaxDigits);
+    std::tie(items_, spare_, block_counts_, totals_) =
+        context.scratch<KeyedRow, KeyedRow, int, int>(count, count, kMaxDigits * team_blocks(count),
+                                                      kMaxDigits);
   }
 
   /// Uninitialised at first. Sorting may change the pointer.

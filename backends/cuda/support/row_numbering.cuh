@@ -48,7 +48,8 @@ class RowNumbering {
  public:
   static constexpr int kSkipped = -1;
 
-  RowNumbering(Context& context, int rows) : rows_(rows), slot_bits_(hash_table_bits(std::max(rows, 2))) {
+  RowNumbering(Context& context, int rows)
+      : rows_(rows), slot_bits_(hash_table_bits(std::max(rows, 2))) {
     std::tie(slots_, first_, ranks_.words, ranks_.block_totals) =
         context.scratch<uint32_t, int, FlagRanks::Word, int>(
             size_t{1} << slot_bits_, rows, FlagRanks::words_for(rows + 1), kMaxTeamBlocks);

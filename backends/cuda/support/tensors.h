@@ -14,7 +14,8 @@ namespace voxops::cuda {
 /// cost, and some of these are allocated while the GPU waits.
 inline at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype) {
   return at::detail::empty_generic(shape, c10::cuda::CUDACachingAllocator::get(),
-                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, std::nullopt);
+                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype,
+                                   std::nullopt);
 }
 
 inline int rows_of(const at::Tensor& tensor) {

@@ -2,6 +2,7 @@
 
 from voxops import nn
 from voxops._backends import Backend, backends, load_backend
+from voxops._backends import load_installed_backends as _load_installed_backends
 from voxops._build_info import VERSION as __version__
 from voxops._naming import publish_classes as _publish_classes
 from voxops._quantize import Quantized, UniqueRows, quantize, unique_rows
@@ -27,3 +28,5 @@ __all__ = [
     "unique_rows",
 ]
 _publish_classes(__name__)
+# Loading now, and not at the first call, lets forked workers inherit the backends.
+_load_installed_backends()

@@ -32,7 +32,7 @@ def like(original: Array, result: Tensor) -> Any:
 
 def as_floats(name: str, values: Floats) -> list[float]:
     """A number or a flat sequence of numbers, as a list."""
-    plain = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
+    plain: Any = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
     several = isinstance(plain, Sequence) and not isinstance(plain, str)
     try:
         return [float(+value) for value in (plain if several else [plain])]  # + refuses strings

@@ -1,8 +1,13 @@
 """Which backends exist, and loading those that wait to be asked."""
 
+import functools
 import os
+import runpy
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from voxops._native import extension
 
@@ -39,4 +44,27 @@ def backends() -> dict[str, Backend]:
 def load_backend(name_or_path: str | os.PathLike[str]) -> Backend:
     """Load a backend by name, or from the path of its module. Loading twice does nothing."""
     target = name_or_path if isinstance(name_or_path, str) else Path(name_or_path).absolute()
-    return _describe(extension.load_backend(str(target)))
+    backend = _describe(extension.load_backend(str(target)))
+    _run_python_setup(backend.path)
+    return backend
+
+
+@functools.cache
+def _run_python_setup(module_path: str) -> None:
+    """What only Python can do, such as adding `torch.<name>`, is a script beside the module."""
+    script = Path(module_path).with_suffix(".py")
+    if script.exists():
+        runpy.run_path(str(script))
+
+
+def load_installed_backends() -> None:
+    """Set up the bundled backends and load those of other packages. A failure stops no other."""
+    wanted: dict[str, Callable[[], Any]] = {
+        name: functools.partial(str, name) for name, backend in backends().items() if backend.loaded
+    }
+    wanted |= {entry.name: entry.load for entry in entry_points(group="voxops.backends")}
+    for name, locate in wanted.items():
+        try:
+            load_backend(locate())
+        except Exception as error:
+            extension.record_failure(name, f"{type(error).__name__}: {error}")

@@ -16,8 +16,6 @@ if re.split(r"[^0-9.]", torch.__version__)[0].rstrip(".") != TORCH_VERSION:
 import voxops._C as extension
 import voxops._fake  # noqa: F401  (the operators exist only now)
 
-# Loading now, and not at the first call, lets forked workers inherit the backends.
-extension.backends()
 ops = torch.ops.voxops
 
 __all__ = ["extension", "ops"]

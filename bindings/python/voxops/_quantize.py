@@ -11,7 +11,7 @@ from voxops._native import ops
 class UniqueRows(NamedTuple):
     """Each field is a tensor, or a NumPy array if the input was one."""
 
-    index: Any  # type: ignore[assignment]
+    index: Any
     """int64 [M]: the first occurrence of each distinct row, ascending."""
     inverse: Any
     """int64 [N]: each row's place in `index`."""
@@ -22,7 +22,7 @@ class Quantized(NamedTuple):
 
     coords: Any
     """[M, D]: the occupied cells, in order of first occurrence."""
-    index: Any  # type: ignore[assignment]
+    index: Any
     """int64 [M]: each cell's first point."""
     inverse: Any
     """int64 [N]: each point's cell."""

@@ -62,7 +62,9 @@ def dynamic_voxelize(
     """
     joined, sample_sizes = _join(points)
     sizes, bounds = as_floats("voxel_size", voxel_size), as_floats("point_range", point_range)
-    return _as_coords(ops.dynamic_voxelize.default(joined, sizes, bounds, sample_sizes), coord_dtype)
+    return _as_coords(
+        ops.dynamic_voxelize.default(joined, sizes, bounds, sample_sizes), coord_dtype
+    )
 
 
 def hard_voxelize(

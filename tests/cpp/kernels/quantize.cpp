@@ -45,8 +45,8 @@ TEST(UniqueRows, MatchesAMapOnMoreRowsThanThreads) {
 TEST(QuantizePoints, FloorsPerAxis) {
   for (const at::ScalarType dtype : kFloatTypes) {
     for (const at::ScalarType coord_dtype : kIndexTypes) {
-      const auto [coords, index, inverse] = quantize_points_impl(
-          make({-0.5, 3, 0.5, 4, -1, 2.5}, dtype, 2), {1.0, 2.0}, coord_dtype);
+      const auto [coords, index, inverse] =
+          quantize_points_impl(make({-0.5, 3, 0.5, 4, -1, 2.5}, dtype, 2), {1.0, 2.0}, coord_dtype);
       EXPECT_EQ(coords.scalar_type(), coord_dtype);
       EXPECT_EQ(ints(coords), (Ints{-1, 1, 0, 2}));
       EXPECT_EQ(ints(index), (Ints{0, 1}));

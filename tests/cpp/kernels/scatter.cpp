@@ -7,7 +7,8 @@
 namespace voxops::test {
 namespace {
 
-/// Voxel 0 holds point 1. Voxel 1 holds points 0, 3, 4 and 5, of which 3 and 4 tie. Point 2 is dropped.
+/// Voxel 0 holds point 1. Voxel 1 holds points 0, 3, 4 and 5, of which 3 and 4 tie. Point 2 is
+/// dropped.
 struct Example {
   explicit Example(at::ScalarType dtype)
       : features(make({1, -7, 9, 5, 5, -3}, dtype, 1)), grad(make({2, 8}, dtype, 1)) {}
@@ -51,8 +52,9 @@ TEST(DynamicPointToVoxelBackward, OverwritesEveryGradient) {
   for_each_example([](const Example& e, const Expected& expected) {
     const at::ScalarType dtype = e.features.scalar_type();
     at::Tensor result = random(50, 60, {6, 1}, dtype);
-    dynamic_point_to_voxel_backward_impl(result, e.grad, e.features, make(expected.output, dtype, 1),
-                                         e.point_to_voxel, e.counts, expected.reduce);
+    dynamic_point_to_voxel_backward_impl(result, e.grad, e.features,
+                                         make(expected.output, dtype, 1), e.point_to_voxel,
+                                         e.counts, expected.reduce);
     EXPECT_EQ(reals(result), expected.gradient);
   });
 }
@@ -60,8 +62,8 @@ TEST(DynamicPointToVoxelBackward, OverwritesEveryGradient) {
 TEST(ReduceGroups, ReducesAndNamesTheWinners) {
   for_each_example([](const Example& e, const Expected& expected) {
     const bool is_max = expected.reduce == MAX;
-    const auto [output, winners] =
-        reduce_groups_impl(e.features, e.point_to_voxel, e.order, e.offsets, expected.reduce, is_max);
+    const auto [output, winners] = reduce_groups_impl(e.features, e.point_to_voxel, e.order,
+                                                      e.offsets, expected.reduce, is_max);
     EXPECT_EQ(reals(output), expected.output);
     EXPECT_EQ(is_max ? ints(winners) : Ints{}, (is_max ? Ints{1, 3} : Ints{}));
   });
@@ -75,8 +77,9 @@ TEST(ReduceGroups, GivesAnEmptyVoxelZero) {
       reduce_groups_impl(features, point_to_voxel, order, offsets, MAX, true);
   EXPECT_EQ(reals(maxima), (Reals{0, -4, 0}));
   EXPECT_EQ(ints(winners), (Ints{-1, 0, -1}));
-  EXPECT_EQ(reals(std::get<0>(reduce_groups_impl(features, point_to_voxel, order, offsets, MEAN, false))),
-            (Reals{0, -4, 0}));
+  EXPECT_EQ(
+      reals(std::get<0>(reduce_groups_impl(features, point_to_voxel, order, offsets, MEAN, false))),
+      (Reals{0, -4, 0}));
 }
 
 TEST(ReduceGroups, SharesOutCrowdedVoxels) {

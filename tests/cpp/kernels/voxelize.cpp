@@ -39,8 +39,8 @@ TEST(HardVoxelizeForward, FillsBuffersUpToBothCaps) {
     at::Tensor voxels = make(Reals(16), dtype).view({2, 2, 4});
     at::Tensor coords = make(Reals(6), at::kInt, 3);
     at::Tensor counts = make(Reals(2), at::kInt);
-    EXPECT_EQ(hard_voxelize_forward_impl(cloud(dtype), voxels, coords, counts, unit_size(), box(), 2,
-                                         2, 3),
+    EXPECT_EQ(hard_voxelize_forward_impl(cloud(dtype), voxels, coords, counts, unit_size(), box(),
+                                         2, 2, 3),
               2);
     EXPECT_EQ(reals(voxels), (Reals{3.5, 2, 1, 10, 3, 2.5, 1, 12, 0, 0, 0, 11, 0, 0, 0, 0}));
     EXPECT_EQ(ints(coords), (Ints{1, 2, 3, 0, 0, 0}));
@@ -107,7 +107,8 @@ TEST(HardVoxelize, GradientsReachTheKeptPoints) {
 }
 
 TEST(DynamicVoxelize, NumbersTheSamples) {
-  const at::Tensor cells = dynamic_voxelize(cloud(at::kFloat), 1.0, {0, 0, 0, 4, 3, 2}, {{2, 0, 4}});
+  const at::Tensor cells =
+      dynamic_voxelize(cloud(at::kFloat), 1.0, {0, 0, 0, 4, 3, 2}, {{2, 0, 4}});
   EXPECT_EQ(ints(cells.cpu().select(1, 0)), (Ints{0, 0, 2, 2, 2, 2}));
   EXPECT_EQ(ints(cells.cpu().select(1, 3)), (Ints{3, 0, 3, -1, 3, 1}));
 }

@@ -1,6 +1,7 @@
 """One module per command, each with add_arguments(parser) and run(arguments)."""
 
 import importlib
+from collections.abc import Sequence
 from types import ModuleType
 
 import torch
@@ -12,12 +13,12 @@ class UsageError(Exception):
     """Something that the user can mend. It is printed without a traceback."""
 
 
-def open_device(name: str) -> torch.device:
-    """The named device, with its backend loaded."""
+def open_device(name: str, backends: Sequence[str] = ()) -> torch.device:
+    """The named device, after loading `backends`, or else the backend named after it."""
     kind = name.partition(":")[0]
     try:
-        if kind in voxops.backends():
-            voxops.load_backend(kind)
+        for backend in backends or {kind} & voxops.backends().keys():
+            voxops.load_backend(backend)
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise UsageError(f"cannot use --device {name}: {str(error).splitlines()[0]}") from error

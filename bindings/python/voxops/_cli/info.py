@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+from pathlib import Path
 
 import torch
 
@@ -11,7 +12,9 @@ from voxops._native import extension
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    parser.add_argument(
+        "--cmake-dir", action="store_true", help="print only the value for CMake's voxops_DIR"
+    )
 
 
 def _versions() -> list[str]:
@@ -20,7 +23,7 @@ def _versions() -> list[str]:
         f"voxops {voxops.__version__}, built against torch {TORCH_VERSION}",
         f"torch {torch.__version__}, Python {platform.python_version()}",
         f"CPU: {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads",
-        f"CUDA {torch.version.cuda or 'is not in this torch'}: {', '.join(gpus) or 'no GPU visible'}",
+        f"CUDA {torch.version.cuda or 'absent'}: {', '.join(gpus) or 'no GPU visible'}",
     ]
 
 
@@ -43,6 +46,9 @@ def _kernel_table(backends: list[voxops.Backend]) -> list[str]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.cmake_dir:
+        print(Path(extension.__file__).parent / "lib" / "cmake" / "voxops")
+        return 0
     backends = list(voxops.backends().values())
     states = [
         f"{b.name}: loaded from {b.path}" if b.loaded else f"{b.name}: not loaded: {b.reason}"

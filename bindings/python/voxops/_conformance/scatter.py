@@ -43,7 +43,9 @@ def check_scatter(
 @case("group_points", dtype=INDICES, columns=(1, 2, 3, 4, 7, 64), spread=("narrow", "wide", "full"))
 def sorted_in_any_dimension(t: Trial, dtype: torch.dtype, columns: int, spread: str) -> None:
     largest = {"narrow": 4, "wide": 70_000, "full": torch.iinfo(dtype).max}[spread]
-    values = torch.cat([t.ints(0, largest, 3, dtype=dtype), torch.tensor([0, largest], dtype=dtype)])
+    values = torch.cat(
+        [t.ints(0, largest, 3, dtype=dtype), torch.tensor([0, largest], dtype=dtype)]
+    )
     coords = values[t.ints(0, 5, 400, columns)][t.ints(0, 400, 1500)]
     coords[t.ints(0, 1500, 100), t.ints(0, columns, 100)] = t.ints(-3, 0, 100, dtype=dtype)
     check_grouping(t, voxops.group_points(t.put(coords)), coords)

@@ -157,7 +157,16 @@ def into_buffers(t: Trial, deterministic: bool, layout: str) -> None:
     counts, found = t.put(torch.zeros(max_voxels, dtype=torch.int32)), torch.tensor(0)
     grid = torch.tensor(SIZE), torch.tensor(RANGE)
     voxops.mmcv.hard_voxelize_forward(
-        t.put(points), *grid, voxels, coords, counts, found, max_points, max_voxels, 3, deterministic
+        t.put(points),
+        *grid,
+        voxels,
+        coords,
+        counts,
+        found,
+        max_points,
+        max_voxels,
+        3,
+        deterministic,
     )
     want = references.hard_voxels(points, cells, max_points, max_voxels)[:3]
     got = [buffer[: int(found)] for buffer in (voxels, coords, counts)]

@@ -33,7 +33,11 @@ def draw(scan: Scan, centres: Scan, voxel_size: float, name: str, path: Path) ->
     left.scatter(*points[:, :2].T, c=points[:, 2], s=dot, linewidths=0, cmap="turbo", norm=heights)
     corners = voxel_size / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
     squares = PolyCollection(
-        list(tops[:, None, :2] + corners), array=tops[:, 2], linewidths=0, cmap="turbo", norm=heights
+        list(tops[:, None, :2] + corners),
+        array=tops[:, 2],
+        linewidths=0,
+        cmap="turbo",
+        norm=heights,
     )
     right.add_collection(squares)
 

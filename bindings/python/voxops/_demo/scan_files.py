@@ -30,7 +30,9 @@ def load_scan(path: Path | None, columns: int | None = None) -> Scan:
 
 def _checked(scan: Scan) -> Scan:
     if scan.ndim != 2 or scan.shape[1] < 3 or scan.dtype.kind not in "fiu":
-        raise ValueError(f"expected [points, 3 or more] numbers, got {scan.dtype} {list(scan.shape)}")
+        raise ValueError(
+            f"expected [points, 3 or more] numbers, got {scan.dtype} {list(scan.shape)}"
+        )
     if scan.shape[0] < 17 <= scan.shape[1]:
         raise ValueError(f"expected one point per row, got shape {list(scan.shape)}; transpose it")
     if not np.isfinite(scan[:, :3]).all(axis=1).any():
@@ -53,7 +55,7 @@ def _read_ply(path: Path) -> Scan:
     except (plyfile.PlyParseError, UnicodeDecodeError, OverflowError) as error:
         raise ValueError(f"truncated, or not a PLY file ({error})") from error
     vertices = ply["vertex"].data if "vertex" in ply else np.empty(0, [])
-    scalars = [name for name in vertices.dtype.names if vertices.dtype[name].kind in "fiu"]
+    scalars = [name for name in vertices.dtype.names or () if vertices.dtype[name].kind in "fiu"]
     if not {"x", "y", "z"} <= set(scalars):
         raise ValueError("it has no vertex element with the properties x, y and z")
     names = ["x", "y", "z", *(name for name in scalars if name not in ("x", "y", "z"))]

@@ -25,7 +25,7 @@ class Grid(NamedTuple):
 
 
 def fit_grid(scan: Scan, voxel_size: float | None) -> Grid:
-    """A grid around the finite points. The default size puts 100 to 250 cells across most of them."""
+    """A grid around the finite points. By default, 100 to 250 cells span most of them."""
     xyz = scan[np.isfinite(scan[:, :3]).all(axis=1), :3].astype(np.float64)
     if voxel_size is None:
         extent = float(np.ptp(np.percentile(xyz, [2, 98], axis=0), axis=0).max()) or 1.0
@@ -87,8 +87,10 @@ def run_all(points: Tensor, grid: Grid) -> Scan:
     stage(
         "hard_voxelize",
         lambda: voxops.hard_voxelize(points, size, bounds, _MAX_POINTS),
-        lambda voxels: f"{len(voxels.coords):,} voxels keep {int(voxels.counts.sum()):,} points, "
-        f"at most {_MAX_POINTS} each",
+        lambda voxels: (
+            f"{len(voxels.coords):,} voxels keep {int(voxels.counts.sum()):,} points, "
+            f"at most {_MAX_POINTS} each"
+        ),
     )
     means = stage(
         "dynamic_scatter",

@@ -4,7 +4,9 @@ from voxops import _scatter
 from voxops._arguments import Floats
 
 
-def dynamic_scatter(feats: Tensor, coors: Tensor, reduce_type: str = "max") -> tuple[Tensor, Tensor]:
+def dynamic_scatter(
+    feats: Tensor, coors: Tensor, reduce_type: str = "max"
+) -> tuple[Tensor, Tensor]:
     """Reduce features over equal coordinates. Returns the voxels' features and coordinates."""
     scattered = _scatter.dynamic_scatter(feats, coors, reduce_type)
     return scattered.features, scattered.coords

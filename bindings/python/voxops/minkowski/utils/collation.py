@@ -76,7 +76,7 @@ def batch_sparse_collate(
 
 
 class SparseCollation:
-    """A `collate_fn`. A positive limit keeps the leading samples that hold at most so many points."""
+    """A `collate_fn`. A positive limit on the points keeps the leading samples that fit."""
 
     def __init__(
         self, limit_numpoints: int = -1, dtype: torch.dtype = torch.int32, device: _Device = None

@@ -30,7 +30,7 @@ def _as_labels(labels: Array, ignore_label: int, coords: Array, device: torch.de
     return wide.squeeze(1) if wide.dim() == 2 else wide
 
 
-def _first_rows(features: Array, index: Tensor, points: int) -> Array:
+def _first_rows(features: Array, index: Tensor, points: int) -> Any:
     if not hasattr(features, "shape"):
         raise TypeError(f"features must be a tensor or an array, got {type(features).__name__}")
     if tuple(features.shape[:1]) != (points,):

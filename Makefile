@@ -1,0 +1,77 @@
+# Each target creates .venv and installs what it needs. None needs a GPU.
+
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+export PATH := $(VENV)/bin:$(PATH)
+
+JOBS ?= $(shell nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+ifneq ($(shell command -v ccache),)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
+export CMAKE_CUDA_COMPILER_LAUNCHER ?= ccache
+endif
+
+BUILD := build/wheel
+CUDA_BUILD := build/cuda
+CUDA_ARCHITECTURES ?= 7.5;9.0
+WERROR ?= OFF
+TESTS := OFF
+
+SOURCE_DIRS := registry ops backends bindings tests examples benchmarks
+sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)')
+
+.PHONY: demo test test-packaging compile-cuda lint tidy format install clean
+
+demo: install  ## Run the operators on a generated street. ARGS="scan.ply --device cuda" for yours.
+	python -m voxops demo $(ARGS)
+
+test: TESTS := ON
+test: install $(VENV)/check.txt  ## GoogleTest and pytest. GPU tests skip where there is none.
+	ctest --test-dir $(BUILD) --output-on-failure
+	python -m pytest
+
+test-packaging: install $(VENV)/check.txt  ## Build backends and C++ programs against voxops.
+	python -m pytest tests/packaging
+
+install: $(VENV)/build.txt
+	python -m pip install --no-build-isolation --no-deps --force-reinstall --verbose . \
+		-Cbuild-dir=$(BUILD) -Ccmake.define.VOXOPS_BUILD_TESTS=$(TESTS) \
+		-Ccmake.define.VOXOPS_WERROR=$(WERROR) -Clogging.level=WARNING \
+		-Ccmake.define.CMAKE_INSTALL_MESSAGE=NEVER
+
+compile-cuda: $(VENV)/build.txt  ## Compile the CUDA backend. Needs nvcc.
+	TORCH_CUDA_ARCH_LIST="$(CUDA_ARCHITECTURES)" cmake -S . -B $(CUDA_BUILD) -G Ninja \
+		-DPython_EXECUTABLE=$(VENV)/bin/python -DVOXOPS_WERROR=$(WERROR) \
+		-DVOXOPS_BUILD_PYTHON=ON -DVOXOPS_BUILD_TESTS=ON
+	cmake --build $(CUDA_BUILD) --target voxops_backend_cuda
+
+lint: $(VENV)/check.txt
+	clang-format --dry-run --Werror $(foreach type,h cpp cuh cu,$(call sources,$(type)))
+	ruff format --check .
+	ruff check .
+	mypy
+
+# clang-tidy cannot read nvcc's command lines, so .cu files get their own.
+tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
+	printf '%s\n' $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(CUDA_BUILD)
+	printf '%s\n' $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
+		-std=c++20 -x cuda --cuda-host-only --cuda-gpu-arch=sm_90 -Wno-unknown-cuda-version \
+		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \
+		-I backends/cuda -I $(CUDA_BUILD)/include
+CUDA_ROOT = $(or $(CUDA_HOME),$(realpath $(dir $(shell command -v nvcc))..))
+
+format: $(VENV)/check.txt
+	clang-format -i $(foreach type,h cpp cuh cu,$(call sources,$(type)))
+	ruff check --fix-only .
+	ruff format .
+
+clean:
+	rm -rf build
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/check.txt: $(VENV)/build.txt
+$(VENV)/%.txt: requirements/%.txt | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --requirement requirements/$*.txt
+	cp requirements/$*.txt $@

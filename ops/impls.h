@@ -1,0 +1,9 @@
+#pragma once
+
+// Every `_impl` and REGISTER_DEVICE_IMPL: the one header that a backend needs.
+
+#include "voxops/ops/quantize/quantize_impl.h"
+#include "voxops/ops/scatter/grouping_impl.h"
+#include "voxops/ops/scatter/scatter_impl.h"
+#include "voxops/ops/voxelize/voxelize_impl.h"
+#include "voxops/registry/registration.h"

@@ -1,0 +1,5 @@
+void from_a_missing_sdk();
+
+[[gnu::visibility("default")]] void launch() {
+  from_a_missing_sdk();
+}
