@@ -129,15 +129,16 @@ class GroupReducer {
     const int first = block * ReductionTree::kWindowsPerBlock;
     const int end = first + ReductionTree::kWindowsPerBlock;
     for (int window = first; window < std::min(end, tree_.windows()); ++window) {
-      if (const int begin = window * length; groups_.in_one_voxel(begin, begin + length)) {
-        store_partial(window, [&](auto& running, int64_t channel) {
-          add_points(running, channel, begin, begin + length);
-        });
-      }
+      const int begin = window * length;
+      const bool crowded = groups_.in_one_voxel(begin, begin + length);
+      store_partial(window, [&](auto& running, int64_t channel) {
+        add_points(running, channel, begin, crowded ? begin + length : begin);
+      });
     }
-    if (groups_.in_one_voxel(int64_t{first} * length, int64_t{end} * length)) {
+    if (end <= tree_.windows()) {
+      const bool crowded = groups_.in_one_voxel(first * length, end * length);
       store_partial(tree_.partial_of_block(block), [&](auto& running, int64_t channel) {
-        add_partials(running, channel, first, end);
+        add_partials(running, channel, first, crowded ? end : first);
       });
     }
   }

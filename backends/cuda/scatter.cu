@@ -94,35 +94,28 @@ struct GroupReducer {
   }
 };
 
-/// One thread block per block of the tree. For an ordinary scan they all return at once.
+/// One thread block per block of the tree. For an ordinary scan every partial stays empty.
 template <class Reducer>
 __global__ void reduce_crowded_windows(Reducer reducer) {
   constexpr int kFan = ReductionTree::kWindowsPerBlock;
-  __shared__ bool crowded[kFan];
   const int64_t length = reducer.tree.window();
   const int first = blockIdx.x * kFan;
-  bool mine = false;
-  if (threadIdx.x < kFan) {
-    const int64_t begin = (first + threadIdx.x) * length;
-    mine = crowded[threadIdx.x] = reducer.groups.in_one_voxel(begin, begin + length);
-  }
-  if (__syncthreads_or(mine) == 0) {
-    return;
-  }
-  for (int64_t item = threadIdx.x; item < kFan * reducer.packs; item += blockDim.x) {
-    if (const int window = first + item / reducer.packs; crowded[window - first]) {
-      typename Reducer::Running running;
+  const int windows = min(kFan, reducer.tree.windows() - first);
+  for (int64_t item = threadIdx.x; item < windows * reducer.packs; item += blockDim.x) {
+    const int window = first + item / reducer.packs;
+    typename Reducer::Running running;
+    if (reducer.groups.in_one_voxel(window * length, (window + 1) * length)) {
       reducer.add_points(running, item % reducer.packs, window * length, (window + 1) * length);
-      reducer.store_partial(running, item % reducer.packs, window);
     }
+    reducer.store_partial(running, item % reducer.packs, window);
   }
   __syncthreads();
-  if (reducer.groups.in_one_voxel(first * length, (first + kFan) * length)) {
-    for (int64_t pack = threadIdx.x; pack < reducer.packs; pack += blockDim.x) {
-      typename Reducer::Running running;
+  for (int64_t pack = threadIdx.x; windows == kFan && pack < reducer.packs; pack += blockDim.x) {
+    typename Reducer::Running running;
+    if (reducer.groups.in_one_voxel(first * length, (first + kFan) * length)) {
       reducer.add_partials(running, pack, first, first + kFan);
-      reducer.store_partial(running, pack, reducer.tree.partial_of_block(blockIdx.x));
     }
+    reducer.store_partial(running, pack, reducer.tree.partial_of_block(blockIdx.x));
   }
 }
 

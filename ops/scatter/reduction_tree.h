@@ -16,8 +16,8 @@ constexpr bool beats(Real value, Real maximum) {
 /// threads while its result depends on none of them.
 ///
 /// The sorted points are cut into aligned windows, and the windows into aligned blocks. A window or
-/// block that lies inside one voxel is reduced beforehand, to a partial result. Partials are
-/// numbered windows first, then blocks.
+/// block that lies inside one voxel is reduced beforehand, to a partial result; the others get an
+/// empty one. Partials are numbered windows first, then blocks.
 class ReductionTree {
  public:
   static constexpr int kWindowsPerBlock = 64;
@@ -82,8 +82,8 @@ struct GroupingView {
 
   /// Whether the sorted positions [begin, end) belong to one voxel.
   constexpr bool in_one_voxel(int64_t begin, int64_t end) const {
-    if (end > points || !is_point(order[begin]) || !is_point(order[end - 1])) {
-      return end <= points;  // Reducing a doubtful window is harmless; skipping it might not be.
+    if (!is_point(order[begin]) || !is_point(order[end - 1])) {
+      return true;  // Reducing a doubtful window is harmless; skipping it might not be.
     }
     const int voxel = point_to_voxel[order[begin]];
     return voxel >= 0 && voxel == point_to_voxel[order[end - 1]];

@@ -15,7 +15,7 @@ BAD_CALLS = [
     ("rows must be 2-dimensional", lambda p, c: voxops.unique_rows(c[0])),
     ("rows must have at least 1 column", lambda p, c: voxops.unique_rows(c[:, :0])),
     ("rows must have at most", lambda p, c: voxops.unique_rows(c[:1].expand(2**31, 3))),
-    ("rows must be a dense", lambda p, c: voxops.unique_rows(c.to_sparse())),
+    ("rows must be a dense", lambda p, c: voxops.unique_rows(c.cpu().to_sparse())),
     ("rows must be a tensor or", lambda p, c: voxops.unique_rows([[1, 2]])),
     ("rows must hold numbers", lambda p, c: voxops.unique_rows(np.array([["a"]]))),
     ("points must be float16", lambda p, c: voxops.quantize(p > 0)),

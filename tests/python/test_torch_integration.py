@@ -47,8 +47,11 @@ OPERATORS = sorted(
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("name", OPERATORS)
 def test_opcheck(name, dtype, device):
+    checks = ["test_schema", "test_faketensor", "test_aot_dispatch_dynamic"]
+    if device != "sim":  # Torch has this check for its own devices only.
+        checks.append("test_autograd_registration")
     for arguments in samples(device, dtype)[name]:
-        results = torch.library.opcheck(getattr(ops, name).default, arguments)
+        results = torch.library.opcheck(getattr(ops, name).default, arguments, test_utils=checks)
         assert set(results.values()) == {"SUCCESS"}
 
 
@@ -83,7 +86,7 @@ def test_autocast_leaves_positions_alone(low, training, device):
         cells = voxops.dynamic_voxelize(points, *grid)
         assert voxops.hard_voxelize(points, *grid, 3).points.dtype == torch.float32
         assert len(voxops.quantize(points, 0.25).coords) == len(expected.unique(dim=0))
-        pooled = voxops.dynamic_scatter(encoder(points - 1000), cells, "max").features
+        pooled = voxops.dynamic_scatter(encoder(points - 1000).to(low), cells, "max").features
     assert torch.equal(cells, expected)
     assert pooled.dtype == low
     if training:

@@ -103,7 +103,8 @@ TEST(ReduceGroups, StaysInBoundsOnBrokenTables) {
   const at::Tensor offsets = random(-20'000, 20'000, {50}, at::kInt, /*seed=*/2);
   const at::Tensor features = random(0, 9, {9000, 4}, at::kFloat);
   const auto [output, winners] = reduce_groups_impl(features, broken, broken, offsets, MAX, true);
-  EXPECT_EQ(output.cpu().sizes(), (Ints{49, 4}));
+  EXPECT_EQ(output.sizes(), (Ints{49, 4}));
+  EXPECT_TRUE(output.cpu().ge(0).logical_and(output.cpu().lt(9)).all().item<bool>());
 }
 
 TEST(ReduceGroupsBackward, RoutesByReduction) {
