@@ -12,8 +12,6 @@ export CMAKE_CUDA_COMPILER_LAUNCHER ?= ccache
 endif
 
 BUILD := build/wheel
-CUDA_BUILD := build/cuda
-CUDA_ARCHITECTURES ?= 7.5;9.0
 WERROR ?= OFF
 TESTS := OFF
 
@@ -39,11 +37,9 @@ install: $(VENV)/build.txt
 		-Ccmake.define.VOXOPS_WERROR=$(WERROR) -Clogging.level=WARNING \
 		-Ccmake.define.CMAKE_INSTALL_MESSAGE=NEVER
 
-compile-cuda: $(VENV)/build.txt  ## Compile the CUDA backend. Needs nvcc.
-	TORCH_CUDA_ARCH_LIST="$(CUDA_ARCHITECTURES)" cmake -S . -B $(CUDA_BUILD) -G Ninja \
-		-DPython_EXECUTABLE=$(VENV)/bin/python -DVOXOPS_WERROR=$(WERROR) \
-		-DVOXOPS_BUILD_PYTHON=ON -DVOXOPS_BUILD_TESTS=ON
-	cmake --build $(CUDA_BUILD) --target voxops_backend_cuda
+compile-cuda: export TORCH_CUDA_ARCH_LIST ?= 7.5;9.0
+compile-cuda: TESTS := ON
+compile-cuda: install  ## Build with the CUDA backend, from now until `make clean`. Needs nvcc.
 
 lint: $(VENV)/check.txt
 	clang-format --dry-run --Werror $(foreach type,h cpp cuh cu,$(call sources,$(type)))
@@ -53,11 +49,11 @@ lint: $(VENV)/check.txt
 
 # clang-tidy cannot read nvcc's command lines, so .cu files get their own.
 tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
-	printf '%s\n' $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(CUDA_BUILD)
+	printf '%s\n' $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
 	printf '%s\n' $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
 		-std=c++20 -x cuda --cuda-host-only --cuda-gpu-arch=sm_90 -Wno-unknown-cuda-version \
 		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \
-		-I backends/cuda -I $(CUDA_BUILD)/include
+		-I backends/cuda -I $(BUILD)/include
 CUDA_ROOT = $(or $(CUDA_HOME),$(realpath $(dir $(shell command -v nvcc))..))
 
 format: $(VENV)/check.txt

@@ -1,4 +1,4 @@
-"""The point operators in plain PyTorch, as fast as we know how: rows are packed into one key."""
+"""The operators in plain PyTorch, as fast as we know how: rows are packed into one key."""
 
 import torch
 from torch import Tensor
@@ -55,3 +55,27 @@ def dynamic_scatter(features: Tensor, coords: Tensor, reduce: str) -> Tensor:
         index = inverse[:, None].expand_as(features)
         return out.scatter_reduce(0, index, features, "amax", include_self=False)
     return torch.div(out.index_add_(0, inverse, features), counts[:, None])
+
+
+def kernel_map(coords: Tensor) -> Tensor:
+    """The 3x3x3 neighbour table, by binary search."""
+    keys = _keys(coords)
+    ordered, order = keys.sort()
+    steps = torch.arange(-1, 2, device=coords.device)
+    wanted = (
+        keys[:, None] + (steps[:, None, None] + steps[:, None] * 2**16 + steps * 2**32).flatten()
+    )
+    places = torch.searchsorted(ordered, wanted).clamp_(max=len(keys) - 1)
+    return torch.where(ordered[places] == wanted, order[places], -1)
+
+
+def parents(coords: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's cell at stride 2, and each cell's number of rows."""
+    cells = torch.cat([coords[:, :1], coords[:, 1:] >> 1], 1)
+    _, inverse, counts = torch.unique(_keys(cells), return_inverse=True, return_counts=True)
+    return inverse, counts
+
+
+def pool(features: Tensor, parents: Tensor, counts: Tensor) -> Tensor:
+    sums = features.new_zeros(len(counts), features.shape[1]).index_add_(0, parents, features)
+    return sums.div_(counts[:, None])

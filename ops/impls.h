@@ -2,6 +2,8 @@
 
 // Every `_impl` and REGISTER_DEVICE_IMPL: the one header that a backend needs.
 
+#include "voxops/ops/coordinates/coordinates_impl.h"
+#include "voxops/ops/pool/pool_impl.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/ops/scatter/scatter_impl.h"

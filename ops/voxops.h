@@ -2,6 +2,8 @@
 
 // Every operator, for C++ programs. Each picks its backend from its tensors' device.
 
+#include "voxops/ops/coordinates/manager.h"
+#include "voxops/ops/pool/pool.h"
 #include "voxops/ops/quantize/quantize.h"
 #include "voxops/ops/scatter/grouping.h"
 #include "voxops/ops/scatter/scatter.h"

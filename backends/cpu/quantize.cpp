@@ -9,6 +9,8 @@
 #include "support/simd.h"
 #include "support/threaded.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/coordinates/coordinate_table.h"
+#include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/quantize/cell.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/registry/registration.h"
@@ -104,6 +106,31 @@ std::tuple<Tensor, Tensor, Tensor> quantize_points(const Tensor& points,
   });
 }
 
+std::tuple<Tensor, Tensor> coarsen(const Tensor& coords, at::IntArrayRef stride) {
+  const Tensor cells = allocate(coords.sizes(), at::kInt);
+  std::atomic<bool> all_fit = true;
+  Chunks(coords.size(0), /*cost=*/8)
+      .for_each([&all_fit, steps = ColumnSteps::from(stride),
+                 from = coords.const_data_ptr<int32_t>(),
+                 to = cells.mutable_data_ptr<int32_t>()](Chunk chunk) {
+        bool fit = true;
+        for (int64_t row = chunk.begin; row < chunk.end; ++row) {
+          for (int column = 0; column < steps.columns; ++column) {
+            const int64_t i = row * steps.columns + column;
+            fit &= steps.floor(column, from[i], to[i]);
+          }
+        }
+        if (!fit) {
+          all_fit = false;
+        }
+      });
+  if (!all_fit) {
+    fail_coordinate_overflow();
+  }
+  auto [index, inverse] = unique_rows(cells);
+  return {select_rows<int32_t>(cells, index), inverse};
+}
+
 Tensor voxel_labels(const Tensor& labels, const Tensor& index, const Tensor& inverse,
                     int64_t ignore_label) {
   const auto points = static_cast<uint64_t>(labels.size(0));
@@ -138,6 +165,7 @@ Tensor voxel_labels(const Tensor& labels, const Tensor& index, const Tensor& inv
 
 REGISTER_DEVICE_IMPL(unique_rows_impl, CPU, Threaded<unique_rows>::run);
 REGISTER_DEVICE_IMPL(quantize_points_impl, CPU, Threaded<quantize_points>::run);
+REGISTER_DEVICE_IMPL(coarsen_impl, CPU, Threaded<coarsen>::run);
 REGISTER_DEVICE_IMPL(voxel_labels_impl, CPU, Threaded<voxel_labels>::run);
 
 }  // namespace voxops::cpu

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "support/accumulator.h"
 #include "support/dtypes.h"
 #include "support/memory.h"
 #include "support/parallel.h"
@@ -13,67 +14,14 @@ namespace {
 
 using at::Tensor;
 
-/// A running sum or maximum of a few channels, small enough for registers.
-template <class Real, bool kMax, int kLanes>
-struct Accumulator {
-  Real values[kLanes];
-  int32_t winners[kMax ? kLanes : 1];
-
-  void reset() {
-    std::fill_n(values, kLanes, Real{0});
-    if constexpr (kMax) {
-      std::fill_n(winners, kLanes, -1);
-    }
-  }
-
-  template <class T>
-  void store(T* __restrict output, int64_t divisor) const {
-#pragma omp simd
-    for (int lane = 0; lane < kLanes; ++lane) {
-      output[lane] =
-          static_cast<T>(kMax ? values[lane] : values[lane] / static_cast<Real>(divisor));
-    }
-  }
-
-  template <class T, class WinnerOf>
-  void add(const T* __restrict next, WinnerOf winner_of) {
-#pragma omp simd
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const auto value = static_cast<Real>(next[lane]);
-      if constexpr (kMax) {
-        const bool wins = (winners[lane] < 0) | beats(value, values[lane]);
-        values[lane] = wins ? value : values[lane];
-        winners[lane] = wins ? winner_of(lane) : winners[lane];
-      } else {
-        values[lane] += value;
-      }
-    }
-  }
-};
-
-/// Calls body(lanes, first channel) to cover all channels, with `lanes` a compile-time constant.
-template <class Body>
-void for_each_lane_group(int64_t channels, const Body& body) {
-  int64_t channel = 0;
-  for (; channel + 32 <= channels; channel += 32) {
-    body(std::integral_constant<int, 32>{}, channel);
-  }
-  for (; channel + 4 <= channels; channel += 4) {
-    body(std::integral_constant<int, 4>{}, channel);
-  }
-  for (; channel < channels; ++channel) {
-    body(std::integral_constant<int, 1>{}, channel);
-  }
-}
-
 template <class T, bool kMax>
 class GroupReducer {
  public:
-  GroupReducer(const T* features, int64_t channels, GroupingView groups)
+  GroupReducer(const T* features, int64_t channels, GroupingView groups, bool crowded)
       : features_(features),
         channels_(channels),
         groups_(groups),
-        tree_(groups.points, channels),
+        tree_(groups.points, channels, crowded),
         partial_values_(tree_.partials() * channels),
         partial_winners_(kMax ? tree_.partials() * channels : 0) {}
 
@@ -84,11 +32,22 @@ class GroupReducer {
       }
     });
     Chunks(groups_.voxels, /*cost=*/8 + channels_).for_each([&](Chunk voxels) {
-      vectorized([&] { reduce_voxels(voxels, mean, output, winners); });
+      const Output result{.features = output, .winners = winners, .mean = mean};
+      if (channels_ < 32) {
+        vectorized([&] { reduce_narrow_voxels(voxels, result); });
+      } else {
+        vectorized([&] { reduce_wide_voxels(voxels, result); });
+      }
     });
   }
 
  private:
+  struct Output {
+    T* features;
+    int32_t* winners;
+    bool mean;
+  };
+
   template <int kLanes>
   using Running = Accumulator<Real<T>, kMax, kLanes>;
 
@@ -143,6 +102,16 @@ class GroupReducer {
     }
   }
 
+  template <int kLanes>
+  Running<kLanes> reduced(int begin, int end, int64_t channel) const {
+    Running<kLanes> running;
+    running.reset();
+    tree_.cover(
+        begin, end, [&](int from, int to) { add_points(running, channel, from, to); },
+        [&](int from, int to) { add_partials(running, channel, from, to); });
+    return running;
+  }
+
   /// Most voxels hold a point or two, and a loop over each one's points would mispredict its end.
   /// So a strip of voxels takes its first points, then those that have more their second, and so
   /// on. Sorted order visits the rows at random, so each point also fetches one of the next
@@ -164,18 +133,13 @@ class GroupReducer {
         cursors[active++] = {.voxel = voxel, .position = begin, .end = end};
         continue;
       }
-      Running<kLanes> crowded;
-      crowded.reset();
-      tree_.cover(
-          begin, end, [&](int from, int to) { add_points(crowded, channel, from, to); },
-          [&](int from, int to) { add_partials(crowded, channel, from, to); });
-      running[voxel] = crowded;
+      running[voxel] = reduced<kLanes>(begin, end, channel);
     }
     while (active > 0) {
       int remaining = 0;
       for (int i = 0; i < active; ++i) {
         const auto [voxel, position, end] = cursors[i];
-        prefetch_position<kLanes>(position + 2 * kStrip, channel);
+        prefetch_position(position + 2 * kStrip, channel, kLanes);
         add_points(running[voxel], channel, position, position + 1);
         cursors[remaining] = {.voxel = voxel, .position = position + 1, .end = end};
         remaining += static_cast<int>(position + 1 < end);
@@ -184,31 +148,51 @@ class GroupReducer {
     }
   }
 
-  template <int kLanes>
-  void prefetch_position(int position, int64_t channel) const {
+  void prefetch_position(int position, int64_t channel, int64_t lanes) const {
     const int row = groups_.order[std::min(position, groups_.points - 1)];
     const T* start = features_ + (groups_.is_point(row) ? row : 0) * channels_ + channel;
-    for (size_t lane = 0; lane < kLanes; lane += 64 / sizeof(T)) {
+    for (int64_t lane = 0; lane < lanes; lane += 64 / sizeof(T)) {
       prefetch(start + lane);
     }
   }
 
-  void reduce_voxels(Chunk voxels, bool mean, T* output, int32_t* winners) const {
+  template <int kLanes>
+  void store(const Running<kLanes>& running, int voxel, int64_t channel,
+             const Output& output) const {
+    const int64_t points = int64_t{groups_.offsets[voxel + 1]} - groups_.offsets[voxel];
+    const int64_t start = voxel * channels_ + channel;
+    running.store(output.features + start, output.mean ? std::max<int64_t>(points, 1) : 1);
+    if constexpr (kMax) {
+      if (output.winners != nullptr) {
+        std::copy_n(running.winners, kLanes, output.winners + start);
+      }
+    }
+  }
+
+  void reduce_narrow_voxels(Chunk voxels, Output output) const {
     for (int first = voxels.begin; first < voxels.end; first += kStrip) {
       const int count = std::min(kStrip, voxels.end - first);
-      for_each_lane_group(channels_, [&](auto lanes, int64_t channel) {
+      for_each_lane_group<4>(channels_, [&](auto lanes, int64_t channel) {
         Running<lanes> running[kStrip];
         reduce_strip(first, count, channel, running);
-        for (int voxel = first; voxel < first + count; ++voxel) {
-          const int64_t points = int64_t{groups_.offsets[voxel + 1]} - groups_.offsets[voxel];
-          const int64_t start = voxel * channels_ + channel;
-          running[voxel - first].store(output + start, mean ? std::max<int64_t>(points, 1) : 1);
-          if constexpr (kMax) {
-            if (winners != nullptr) {
-              std::copy_n(running[voxel - first].winners, lanes(), winners + start);
-            }
-          }
+        for (int voxel = 0; voxel < count; ++voxel) {
+          store(running[voxel], first + voxel, channel, output);
         }
+      });
+    }
+  }
+
+  /// A wide row is worth a mispredicted branch, and its sums are better kept in registers.
+  void reduce_wide_voxels(Chunk voxels, Output output) const {
+    constexpr int kLookAhead = 16;
+    for (int voxel = voxels.begin; voxel < voxels.end; ++voxel) {
+      const int begin = groups_.start_of(voxel);
+      const int end = groups_.start_of(voxel + 1);
+      for (int position = begin; position < std::min(end, begin + kLookAhead); ++position) {
+        prefetch_position(position + kLookAhead, 0, channels_);
+      }
+      for_each_lane_group(channels_, [&](auto lanes, int64_t channel) {
+        store(reduced<lanes>(begin, end, channel), voxel, channel, output);
       });
     }
   }
@@ -225,7 +209,7 @@ class GroupReducer {
 };
 
 std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& point_to_voxel,
-                                         const Tensor& order, const Tensor& offsets,
+                                         const Tensor& order, const Tensor& offsets, bool crowded,
                                          reduce_t reduce, bool with_winners) {
   const GroupingView groups = view_grouping(point_to_voxel, order, offsets);
   const int64_t channels = features.size(1);
@@ -235,10 +219,11 @@ std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& p
     const T* data = features.const_data_ptr<T>();
     T* result = output.mutable_data_ptr<T>();
     if (reduce == MAX) {
-      GroupReducer<T, true>(data, channels, groups)
+      GroupReducer<T, true>(data, channels, groups, crowded)
           .reduce(false, result, with_winners ? winners.mutable_data_ptr<int32_t>() : nullptr);
     } else {
-      GroupReducer<T, false>(data, channels, groups).reduce(reduce == MEAN, result, nullptr);
+      GroupReducer<T, false>(data, channels, groups, crowded)
+          .reduce(reduce == MEAN, result, nullptr);
     }
   });
   return {output, winners};

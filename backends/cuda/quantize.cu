@@ -34,8 +34,9 @@ bool find_unique(Context& context, const RowNumbering& numbering, Mailbox* mailb
                  const void* rows, int count, int64_t words, const AllocateUnique& allocate) {
   with_lanes<uint32_t>(words, {rows}, [&]<int kLanes>(std::integral_constant<int, kLanes>) {
     const WordRows<kLanes> packed{static_cast<const Pack<uint32_t, kLanes>*>(rows), words / kLanes};
-    launch_cooperative<number_rows<kLanes>>(context, "number_rows", count, packed, numbering,
-                                            mailbox);
+    // Twice the usual blocks: a probe is a chain of loads, so a thread should have few rows.
+    launch_cooperative<number_rows<kLanes>>(context, "number_rows", int64_t{2} * count, packed,
+                                            numbering, mailbox);
   });
   const int distinct = context.wait_for_count();
   if (mailbox->failed != 0) {
@@ -60,9 +61,7 @@ __global__ void floor_points(const T* points, int64_t values,
   for_each_item(values, [&](int64_t i) {
     all_fit &= floor_to_cell<Coord, Real<T>>(points[i], sizes.of[i % sizes.columns], cells[i]);
   });
-  if (__syncthreads_and(all_fit) == 0 && threadIdx.x == 0) {
-    report_failure(mailbox);
-  }
+  report_failure_unless(all_fit, mailbox);
 }
 
 template <class Coord>
@@ -82,6 +81,15 @@ bool quantize_to(Context& context, const QuantizeArguments& arguments,
   });
   return find_unique(context, numbering, mailbox, cells, arguments.count,
                      columns * sizeof(Coord) / 4, allocate);
+}
+
+__global__ void floor_coordinates(const int32_t* coords, int64_t values,
+                                  const __grid_constant__ ColumnSteps steps, int32_t* cells,
+                                  Mailbox* mailbox) {
+  bool all_fit = true;
+  for_each_item(values,
+                [&](int64_t i) { all_fit &= steps.floor(i % steps.columns, coords[i], cells[i]); });
+  report_failure_unless(all_fit, mailbox);
 }
 
 __global__ void copy_first_labels(LabelArguments arguments) {
@@ -116,6 +124,17 @@ bool launch_quantize_points(Context& context, const QuantizeArguments& arguments
                             const AllocateUnique& allocate) {
   return arguments.int64_cells ? quantize_to<int64_t>(context, arguments, allocate)
                                : quantize_to<int32_t>(context, arguments, allocate);
+}
+
+bool launch_coarsen(Context& context, const int32_t* coords, int count, const ColumnSteps& steps,
+                    const AllocateUnique& allocate) {
+  const int64_t values = int64_t{count} * steps.columns;
+  int32_t* cells = std::get<0>(context.scratch<int32_t>(values));
+  const RowNumbering numbering(context, count);
+  Mailbox* mailbox = context.open_mailbox();
+  launch<floor_coordinates>(context, "floor_coordinates", values, coords, values, steps, cells,
+                            mailbox);
+  return find_unique(context, numbering, mailbox, cells, count, steps.columns, allocate);
 }
 
 void launch_voxel_labels(Context& context, const LabelArguments& arguments) {

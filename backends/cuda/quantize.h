@@ -4,6 +4,7 @@
 #include <span>
 
 #include "support/context.h"
+#include "voxops/ops/coordinates/coordinate_table.h"
 
 namespace voxops::cuda {
 
@@ -31,6 +32,10 @@ struct QuantizeArguments {
 /// Returns false, without calling `allocate`, if a cell is not finite or does not fit.
 bool launch_quantize_points(Context& context, const QuantizeArguments& arguments,
                             const AllocateUnique& allocate);
+
+/// The same for coordinates floored to multiples of `steps`.
+bool launch_coarsen(Context& context, const int32_t* coords, int count, const ColumnSteps& steps,
+                    const AllocateUnique& allocate);
 
 struct LabelArguments {
   const int64_t* labels;

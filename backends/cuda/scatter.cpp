@@ -10,7 +10,7 @@ namespace {
 using at::Tensor;
 
 std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& point_to_voxel,
-                                         const Tensor& order, const Tensor& offsets,
+                                         const Tensor& order, const Tensor& offsets, bool crowded,
                                          reduce_t reduce, bool with_winners) {
   Context context;
   const GroupingView groups = view_grouping(point_to_voxel, order, offsets);
@@ -21,6 +21,7 @@ std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& p
                         .type = float_type_of(features),
                         .channels = features.size(1),
                         .groups = groups,
+                        .crowded = crowded,
                         .reduce = reduce,
                         .output = output.mutable_data_ptr(),
                         .winners = with_winners ? winners.mutable_data_ptr<int32_t>() : nullptr});

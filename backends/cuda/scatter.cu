@@ -1,34 +1,10 @@
 #include "scatter.h"
 
-#include "support/dtypes.cuh"
-#include "support/launch.cuh"
+#include "support/accumulator.cuh"
+#include "support/team.cuh"
 
 namespace voxops::cuda {
 namespace {
-
-/// A running sum or maximum of one thread's channels.
-template <class Real, bool kMax, int kLanes>
-struct Accumulator {
-  Pack<Real, kLanes> values;
-  Pack<int32_t, kLanes> winners;
-
-  __device__ Accumulator() {
-#pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      values.lane[lane] = 0;
-      winners.lane[lane] = -1;
-    }
-  }
-
-  __device__ void add(int lane, Real value, int32_t source) {
-    if constexpr (!kMax) {
-      values.lane[lane] += value;
-    } else if (winners.lane[lane] < 0 || beats(value, values.lane[lane])) {
-      values.lane[lane] = value;
-      winners.lane[lane] = source;
-    }
-  }
-};
 
 /// A thread reduces `kLanes` channels of a voxel, a window or a block of the ReductionTree.
 template <class T, bool kMax, int kLanes>
@@ -41,6 +17,9 @@ struct GroupReducer {
   ReductionTree tree;
   Pack<Real<T>, kLanes>* partial_values;
   Pack<int32_t, kLanes>* partial_winners;
+  bool mean;
+  Pack<T, kLanes>* output;
+  Pack<int32_t, kLanes>* winners;  ///< may be null
 
   template <int kBatch>
   __device__ void add_batch(Running& running, int64_t pack, int position) const {
@@ -78,10 +57,10 @@ struct GroupReducer {
 #pragma unroll 2
     for (int partial = begin; partial < end; ++partial) {
       const Pack<Real<T>, kLanes> values = partial_values[partial * packs + pack];
-      const auto winners = kMax ? partial_winners[partial * packs + pack] : Pack<int32_t, kLanes>{};
+      const auto sources = kMax ? partial_winners[partial * packs + pack] : Pack<int32_t, kLanes>{};
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        running.add(lane, values.lane[lane], winners.lane[lane]);
+        running.add(lane, values.lane[lane], sources.lane[lane]);
       }
     }
   }
@@ -94,12 +73,12 @@ struct GroupReducer {
   }
 };
 
-/// One thread block per block of the tree. For an ordinary scan every partial stays empty.
+/// A thread block fills the partials of one block of the tree. For an ordinary scan all stay empty.
 template <class Reducer>
-__global__ void reduce_crowded_windows(Reducer reducer) {
+__device__ void reduce_block(const Reducer& reducer, int block) {
   constexpr int kFan = ReductionTree::kWindowsPerBlock;
   const int64_t length = reducer.tree.window();
-  const int first = blockIdx.x * kFan;
+  const int first = block * kFan;
   const int windows = min(kFan, reducer.tree.windows() - first);
   for (int64_t item = threadIdx.x; item < windows * reducer.packs; item += blockDim.x) {
     const int window = first + item / reducer.packs;
@@ -115,13 +94,12 @@ __global__ void reduce_crowded_windows(Reducer reducer) {
     if (reducer.groups.in_one_voxel(first * length, (first + kFan) * length)) {
       reducer.add_partials(running, pack, first, first + kFan);
     }
-    reducer.store_partial(running, pack, reducer.tree.partial_of_block(blockIdx.x));
+    reducer.store_partial(running, pack, reducer.tree.partial_of_block(block));
   }
 }
 
 template <class T, bool kMax, int kLanes>
-__global__ void reduce_voxels(GroupReducer<T, kMax, kLanes> reducer, bool mean,
-                              Pack<T, kLanes>* output, Pack<int32_t, kLanes>* winners) {
+__device__ void reduce_each_voxel(const GroupReducer<T, kMax, kLanes>& reducer) {
   for_each_item(reducer.groups.voxels * reducer.packs, [&](int64_t item) {
     const auto voxel = static_cast<int>(item / reducer.packs);
     const int64_t pack = item - voxel * reducer.packs;
@@ -131,39 +109,59 @@ __global__ void reduce_voxels(GroupReducer<T, kMax, kLanes> reducer, bool mean,
     reducer.tree.cover(
         begin, end, [&](int from, int to) { reducer.add_points(running, pack, from, to); },
         [&](int from, int to) { reducer.add_partials(running, pack, from, to); });
-    Pack<T, kLanes> result;
-#pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const Real<T> value = running.values.lane[lane];
-      result.lane[lane] = !kMax && mean ? value / max(end - begin, 1) : value;
-    }
-    output[item] = result;
-    if (kMax && winners != nullptr) {
-      winners[item] = running.winners;
+    reducer.output[item] = running.template result<T>(reducer.mean ? end - begin : 1);
+    if (kMax && reducer.winners != nullptr) {
+      reducer.winners[item] = running.winners;
     }
   });
+}
+
+template <class Reducer>
+__global__ void reduce_crowded_windows(Reducer reducer) {
+  reduce_block(reducer, blockIdx.x);
+}
+
+template <class Reducer>
+__global__ void reduce_voxels(Reducer reducer) {
+  reduce_each_voxel(reducer);
+}
+
+/// Both steps in one launch, where the second is too small to need a grid of its own.
+template <class Reducer>
+VOXOPS_COOPERATIVE void reduce_few_voxels(Reducer reducer) {
+  for (int block = blockIdx.x; block < reducer.tree.blocks(); block += gridDim.x) {
+    reduce_block(reducer, block);
+  }
+  grid_barrier();
+  reduce_each_voxel(reducer);
 }
 
 template <class T, bool kMax, int kLanes>
 void reduce_groups(Context& context, const ReduceArguments& arguments) {
   using Reducer = GroupReducer<T, kMax, kLanes>;
-  const ReductionTree tree(arguments.groups.points, arguments.channels);
+  const ReductionTree tree(arguments.groups.points, arguments.channels, arguments.crowded);
   const int64_t packs = arguments.channels / kLanes;
   const int64_t partials = tree.partials() * packs;
   const auto [values, winners] =
       context.scratch<Pack<Real<T>, kLanes>, Pack<int32_t, kLanes>>(partials, kMax ? partials : 0);
-  const Reducer reducer{static_cast<const Pack<T, kLanes>*>(arguments.features),
-                        packs,
-                        arguments.groups,
-                        tree,
-                        values,
-                        winners};
+  const Reducer reducer{.features = static_cast<const Pack<T, kLanes>*>(arguments.features),
+                        .packs = packs,
+                        .groups = arguments.groups,
+                        .tree = tree,
+                        .partial_values = values,
+                        .partial_winners = winners,
+                        .mean = arguments.reduce == MEAN,
+                        .output = static_cast<Pack<T, kLanes>*>(arguments.output),
+                        .winners = reinterpret_cast<Pack<int32_t, kLanes>*>(arguments.winners)};
+  const int64_t items = arguments.groups.voxels * packs;
+  if (tree.blocks() > 0 && arguments.groups.voxels <= tree.windows()) {
+    const int64_t work = std::max(items, int64_t{tree.blocks()} * 2 * kTeamThreads);
+    launch_cooperative<reduce_few_voxels<Reducer>>(context, "reduce_few_voxels", work, reducer);
+    return;
+  }
   launch<reduce_crowded_windows<Reducer>>(context, "reduce_crowded_windows",
                                           int64_t{tree.blocks()} * kBlockThreads, reducer);
-  launch<reduce_voxels<T, kMax, kLanes>>(
-      context, "reduce_voxels", arguments.groups.voxels * packs, reducer, arguments.reduce == MEAN,
-      static_cast<Pack<T, kLanes>*>(arguments.output),
-      reinterpret_cast<Pack<int32_t, kLanes>*>(arguments.winners));
+  launch<reduce_voxels<Reducer>>(context, "reduce_voxels", items, reducer);
 }
 
 template <class T, int kLanes>

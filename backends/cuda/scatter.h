@@ -11,6 +11,7 @@ struct ReduceArguments {
   FloatType type;
   int64_t channels;
   GroupingView groups;
+  bool crowded;
   reduce_t reduce;
   void* output;
   int32_t* winners;  ///< may be null

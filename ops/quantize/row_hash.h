@@ -2,6 +2,7 @@
 
 // Free of torch, so that device code can share it.
 
+#include <bit>
 #include <cstdint>
 
 namespace voxops {
@@ -24,11 +25,7 @@ class RowHash {
 
 /// The number of bits in a slot number, for a table that `rows` fill at most half.
 constexpr int hash_table_bits(int64_t rows) {
-  int bits = 1;
-  while ((int64_t{1} << bits) < 2 * rows) {
-    ++bits;
-  }
-  return bits;
+  return rows <= 1 ? 1 : static_cast<int>(std::bit_width(static_cast<uint64_t>(2 * rows - 1)));
 }
 
 }  // namespace voxops

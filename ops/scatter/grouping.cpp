@@ -32,11 +32,12 @@ Grouping group_points(const Tensor& coords) {
   return {Grouping::Trusted{}, voxel_coords, point_to_voxel, order, offsets};
 }
 
-Grouping detail::group_by_index(const Tensor& voxel_coords, const Tensor& point_to_voxel) {
+Grouping detail::group_by_index(const Tensor& voxel_coords, const Tensor& point_to_voxel,
+                                bool crowded) {
   const Tensor narrow = point_to_voxel.to(at::kInt);
   auto [order, offsets] = torch_operator<group_by_index_kernel>("voxops::_group_by_index")
                               .call(narrow, voxel_coords.sym_size(0));
-  return {Grouping::Trusted{}, voxel_coords, narrow, order, offsets};
+  return {Grouping::Trusted{}, voxel_coords, narrow, order, offsets, crowded};
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {

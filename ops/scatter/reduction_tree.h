@@ -2,6 +2,7 @@
 
 // Free of torch, so that device code can share it: backends that do, get the same bits.
 
+#include <algorithm>
 #include <cstdint>
 
 namespace voxops {
@@ -23,10 +24,10 @@ class ReductionTree {
   static constexpr int kWindowsPerBlock = 64;
 
   /// Wide features get longer windows, which keeps the partials below 25 bytes a point.
-  constexpr ReductionTree(int64_t points, int64_t channels)
-      : window_(static_cast<int>(channels < 128         ? 64
-                                 : channels < (1 << 20) ? channels / 2
-                                                        : 1 << 19)),
+  /// Without `crowded` there are no windows, and each voxel is simply added up in order.
+  constexpr ReductionTree(int64_t points, int64_t channels, bool crowded)
+      : window_(crowded ? static_cast<int>(std::clamp<int64_t>(channels / 2, 64, 1 << 19))
+                        : INT32_MAX),
         windows_(static_cast<int>(points / window_)) {}
 
   constexpr int window() const { return window_; }

@@ -18,7 +18,7 @@ using torch::autograd::variable_list;
 constexpr const char* kOp = "dynamic_scatter";
 
 std::tuple<Tensor, Tensor> checked_reduce(const Tensor& features, const Tensor& point_to_voxel,
-                                          const Tensor& order, const Tensor& offsets,
+                                          const Tensor& order, const Tensor& offsets, bool crowded,
                                           reduce_t reduce, bool with_winners) {
   const Argument points(kOp, "the grouping's point_to_voxel", point_to_voxel);
   points.dims(1).dtype(at::kInt);
@@ -27,18 +27,20 @@ std::tuple<Tensor, Tensor> checked_reduce(const Tensor& features, const Tensor& 
   Argument(kOp, "offsets", offsets).dims(1).dtype(at::kInt);
   TORCH_CHECK(offsets.size(0) > 0, kOp, ": offsets must not be empty");
   return reduce_groups_impl(features.contiguous(), point_to_voxel.contiguous(), order.contiguous(),
-                            offsets.contiguous(), reduce, with_winners);
+                            offsets.contiguous(), crowded, reduce, with_winners);
 }
 
 Tensor reduce_groups_kernel(const Tensor& features, const Tensor& point_to_voxel,
-                            const Tensor& order, const Tensor& offsets, std::string_view reduce) {
-  return std::get<0>(checked_reduce(features, point_to_voxel, order, offsets,
+                            const Tensor& order, const Tensor& offsets, bool crowded,
+                            std::string_view reduce) {
+  return std::get<0>(checked_reduce(features, point_to_voxel, order, offsets, crowded,
                                     parse_reduction(kOp, "reduce", reduce), false));
 }
 
 std::tuple<Tensor, Tensor> max_groups_kernel(const Tensor& features, const Tensor& point_to_voxel,
-                                             const Tensor& order, const Tensor& offsets) {
-  return checked_reduce(features, point_to_voxel, order, offsets, MAX, true);
+                                             const Tensor& order, const Tensor& offsets,
+                                             bool crowded) {
+  return checked_reduce(features, point_to_voxel, order, offsets, crowded, MAX, true);
 }
 
 Tensor reduce_groups_backward_kernel(const Tensor& grad, const Tensor& point_to_voxel,
@@ -62,23 +64,23 @@ Tensor reduce_groups_backward_kernel(const Tensor& grad, const Tensor& point_to_
 }
 
 Tensor reduce_groups(const Tensor& features, const Tensor& point_to_voxel, const Tensor& order,
-                     const Tensor& offsets, std::string_view reduce) {
+                     const Tensor& offsets, bool crowded, std::string_view reduce) {
   return torch_operator<reduce_groups_kernel>("voxops::_reduce_groups")
-      .call(features, point_to_voxel, order, offsets, reduce);
+      .call(features, point_to_voxel, order, offsets, crowded, reduce);
 }
 
 struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
   static Tensor forward(AutogradContext* context, const Tensor& features,
                         const Tensor& point_to_voxel, const Tensor& order, const Tensor& offsets,
-                        std::string_view reduce) {
+                        bool crowded, std::string_view reduce) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     Tensor result;
     Tensor winners;
     if (reduce == "max") {
       std::tie(result, winners) = torch_operator<max_groups_kernel>("voxops::_max_groups")
-                                      .call(features, point_to_voxel, order, offsets);
+                                      .call(features, point_to_voxel, order, offsets, crowded);
     } else {
-      result = reduce_groups(features, point_to_voxel, order, offsets, reduce);
+      result = reduce_groups(features, point_to_voxel, order, offsets, crowded, reduce);
     }
     context->save_for_backward({point_to_voxel, offsets, winners});
     context->saved_data["reduce"] = std::string(reduce);
@@ -88,7 +90,7 @@ struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
     const OptionalTensor winners = saved[2].defined() ? OptionalTensor(saved[2]) : std::nullopt;
-    variable_list result(5);
+    variable_list result(6);
     result[0] = torch_operator<reduce_groups_backward_kernel>("voxops::_reduce_groups_backward")
                     .call(grads[0], saved[0], saved[1], winners,
                           context->saved_data["reduce"].toStringView());
@@ -97,12 +99,13 @@ struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
 };
 
 Tensor reduce_groups_autograd(const Tensor& features, const Tensor& point_to_voxel,
-                              const Tensor& order, const Tensor& offsets, std::string_view reduce) {
+                              const Tensor& order, const Tensor& offsets, bool crowded,
+                              std::string_view reduce) {
   if (needs_derivative(features)) {
-    return ReduceGroups::apply(features, point_to_voxel, order, offsets, reduce);
+    return ReduceGroups::apply(features, point_to_voxel, order, offsets, crowded, reduce);
   }
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  return reduce_groups(features, point_to_voxel, order, offsets, reduce);
+  return reduce_groups(features, point_to_voxel, order, offsets, crowded, reduce);
 }
 
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> dynamic_scatter_kernel(const Tensor& features,
@@ -129,17 +132,17 @@ Scattered dynamic_scatter(const Tensor& features, const Tensor& coords, std::str
 
 Tensor dynamic_scatter(const Tensor& features, const Grouping& grouping, std::string_view reduce) {
   return reduce_groups(features, grouping.point_to_voxel(), grouping.order(), grouping.offsets(),
-                       reduce);
+                       grouping.crowded(), reduce);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
   define_operator(library,
                   "_reduce_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
-                  " Tensor offsets, str reduce) -> Tensor",
+                  " Tensor offsets, bool crowded, str reduce) -> Tensor",
                   kernel<reduce_groups_kernel>(), kernel<reduce_groups_autograd>());
   define_operator(library,
                   "_max_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
-                  " Tensor offsets) -> (Tensor maxima, Tensor winners)",
+                  " Tensor offsets, bool crowded) -> (Tensor maxima, Tensor winners)",
                   kernel<max_groups_kernel>());
   define_operator(library,
                   "_reduce_groups_backward(Tensor grad, Tensor point_to_voxel, Tensor offsets,"

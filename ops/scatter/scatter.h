@@ -24,4 +24,10 @@ VOXOPS_API Scattered dynamic_scatter(const at::Tensor& features, const at::Tenso
 VOXOPS_API at::Tensor dynamic_scatter(const at::Tensor& features, const Grouping& grouping,
                                       std::string_view reduce = "mean");
 
+namespace detail {
+
+/// Gives each point its voxel's row of `features`, or zeros: the adjoint of a sum. Differentiable.
+at::Tensor spread(const at::Tensor& features, const Grouping& grouping);
+
+}  // namespace detail
 }  // namespace voxops

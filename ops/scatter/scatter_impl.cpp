@@ -38,7 +38,8 @@ Tensor find_winners(const Tensor& features, const std::vector<Tensor>& scattered
 std::tuple<Tensor, Tensor> default_reduce_groups(const Tensor& features,
                                                  const Tensor& point_to_voxel,
                                                  const Tensor& /*order*/, const Tensor& offsets,
-                                                 reduce_t reduce, bool with_winners) {
+                                                 bool /*crowded*/, reduce_t reduce,
+                                                 bool with_winners) {
   const int64_t voxels = offsets.size(0) - 1;
   const std::vector<Tensor> scattered = dynamic_point_to_voxel_forward_impl(
       features, gaps_to_minus_one(point_to_voxel, voxels).unsqueeze(1), reduce);
@@ -76,8 +77,8 @@ VOXOPS_DEFINE_IMPL(reduce_groups_backward_impl, default_reduce_groups_backward);
 std::vector<Tensor> point_to_voxel_forward_by_groups(const Tensor& feats, const Tensor& coors,
                                                      reduce_t reduce_type) {
   const auto [voxel_coords, point_to_voxel, order, offsets] = group_points_impl(coors);
-  const auto [reduced, no_winners] =
-      reduce_groups_impl(feats, point_to_voxel, order, offsets, reduce_type, false);
+  const auto [reduced, no_winners] = reduce_groups_impl(feats, point_to_voxel, order, offsets,
+                                                        /*crowded=*/true, reduce_type, false);
   return {reduced, voxel_coords, point_to_voxel, offsets.diff()};
 }
 
@@ -93,7 +94,8 @@ void point_to_voxel_backward_by_groups(Tensor& grad_feats, const Tensor& grad_re
     offsets->narrow(0, 1, voxels).copy_(reduce_count.cumsum(0, at::kInt));
   } else if (reduce_type == MAX) {
     const auto [order, starts] = group_by_index_impl(coors_idx, voxels);
-    winners = std::get<1>(reduce_groups_impl(feats, coors_idx, order, starts, MAX, true));
+    winners = std::get<1>(
+        reduce_groups_impl(feats, coors_idx, order, starts, /*crowded=*/true, MAX, true));
   }
   grad_feats.copy_(
       reduce_groups_backward_impl(grad_reduced_feats, coors_idx, offsets, winners, reduce_type));

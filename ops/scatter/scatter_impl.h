@@ -36,10 +36,11 @@ VOXOPS_API extern DeviceTable<void(at::Tensor& grad_feats, const at::Tensor& gra
 
 /// Reduces `features` [N, C] over a grouping (see grouping_impl.h). Returns [M, C] and, for MAX
 /// `with_winners`, the winning rows (int32 [M, C]); otherwise an undefined tensor. An index out of
-/// range is a gap, and an empty voxel gives 0 with the winner -1. Need not wait.
+/// range is a gap, and an empty voxel gives 0 with the winner -1. Without `crowded`, no voxel is
+/// worth sharing out among threads. Need not wait.
 VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
     const at::Tensor& features, const at::Tensor& point_to_voxel, const at::Tensor& order,
-    const at::Tensor& offsets, reduce_t reduce, bool with_winners)>
+    const at::Tensor& offsets, bool crowded, reduce_t reduce, bool with_winners)>
     reduce_groups_impl;
 
 /// The gradient [N, C] of reduce_groups_impl, from `grad` [M, C]. Only MEAN is given `offsets`, and

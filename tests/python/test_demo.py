@@ -127,7 +127,7 @@ def test_the_benchmark_compares_equal_work(tmp_path):
     STREET.tofile(tmp_path / "scan.bin")
     code = """
 import sys; sys.path.insert(0, sys.argv.pop(1))
-import plain, point_ops, torch, voxops
+import operators, plain, torch, voxops
 points, box = torch.randn(900, 4), [-9.0] * 3 + [9.0] * 3
 cells = voxops.dynamic_voxelize(points, 0.5, box)
 assert torch.equal(plain.dynamic_voxelize(points, 0.5, box), cells)
@@ -138,8 +138,14 @@ assert torch.equal(plain.hard_voxelize(points, 0.5, box, 2), hard.points[order])
 for reduce in ("mean", "max"):
     want = voxops.dynamic_scatter(points, cells, reduce).features
     torch.testing.assert_close(plain.dynamic_scatter(points, cells, reduce), want)
-point_ops.main()
+x = voxops.SparseTensor(points, torch.nn.functional.pad(cells, (1, 0)))
+table = x.coordinate_manager.neighbors(x.coordinate_key, x.coordinate_key, 3)
+assert torch.equal(plain.kernel_map(x.C), table.long())
+parents, counts = plain.parents(x.C)
+there_and_back = voxops.pool_transpose(voxops.pool(x, 2, 2), 2, 2).F
+torch.testing.assert_close(plain.pool(x.F, parents, counts)[parents], there_and_back)
+operators.main()
 """
     benchmarks = Path(__file__).parents[2] / "benchmarks"
     output = run_python(code, benchmarks, tmp_path / "scan.bin", "--columns=4", "--rounds=1")
-    assert len(re.findall(r"voxops +[\d.]+ +plain +[\d.]+", output)) >= 6
+    assert len(re.findall(r"voxops +[\d.]+ +plain +[\d.]+", output)) >= 10

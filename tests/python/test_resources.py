@@ -1,5 +1,6 @@
 """Memory and time stay in proportion, whatever the points."""
 
+import gc
 import itertools
 import time
 from pathlib import Path
@@ -86,6 +87,26 @@ def test_ten_thousand_calls_leak_nothing(device):
     assert after[1] == before[1]
 
 
+def test_ten_thousand_passes_on_fresh_coordinates_leak_nothing(device):
+    def passes(count):
+        for _ in range(count):
+            coords = torch.randint(6, (60, 4), dtype=torch.int32, device=device)
+            x = voxops.SparseTensor(torch.ones(60, 4, device=device, requires_grad=True), coords)
+            coarse = voxops.pool(voxops.pool(x, 2, 2), 3, 1, "max")
+            voxops.global_pool(voxops.pool_transpose(coarse, 2, 2)).F.sum().backward()
+        del x, coarse, coords
+        return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
+
+    gc.collect()
+    gc.disable()  # Reference counts alone must free a manager.
+    try:
+        before, after = passes(500), passes(10_000)
+    finally:
+        gc.enable()
+    assert after[0] - before[0] < 2**21
+    assert after[1] == before[1]
+
+
 def test_out_of_memory_is_survived(device):
     points = torch.rand(1, 100_000, device=device)
     held = torch.cuda.memory_allocated() if device == "cuda" else 0
@@ -103,6 +124,12 @@ def test_offsets_past_32_bits(cuda):
     coords = torch.arange(rows, device=cuda)[:, None]
     for reduce in ("mean", "max"):
         out = voxops.dynamic_scatter(features, coords, reduce).features
+        assert torch.equal(out, features)
+        assert torch.equal(torch.autograd.grad(out, features, out)[0], features)
+        del out
+    x = voxops.SparseTensor(features, torch.nn.functional.pad(2 * coords, (1, 0)))
+    for size in (2, 3):
+        out = voxops.pool_transpose(voxops.pool(x, size, 2, "max"), size, 2).F
         assert torch.equal(out, features)
         assert torch.equal(torch.autograd.grad(out, features, out)[0], features)
         del out

@@ -39,7 +39,16 @@ def test_the_conformance_command():
 
 
 def test_the_tests_that_take_any_device():
-    names = "conformance", "errors", "mmcv", "native_api", "properties", "torch_integration"
+    names = (
+        "conformance",
+        "errors",
+        "mmcv",
+        "native_api",
+        "pool",
+        "properties",
+        "sparse_tensor",
+        "torch_integration",
+    )
     files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
     output = run_python(code, *files, "--device=sim", "-k", "sim", "-q", "-p", "no:cacheprovider")

@@ -17,8 +17,14 @@ def samples(device, dtype):
     coords = torch.randint(-1, 3, (40, 3), device=device, dtype=torch.int32)
     labels = coords[:, 0].contiguous()
     _, *tables = ops.group_points(coords)
-    maxima, winners = ops._max_groups(points, *tables)
+    maxima, winners = ops._max_groups(points, *tables, True)
     voxels, _, _, slots = ops.hard_voxelize(points, *GRID, 2)
+    manager = voxops.CoordinateManager(1)
+    key, _ = manager.insert_and_map(
+        torch.cartesian_prod(torch.arange(2), torch.arange(20)).to(device)
+    )
+    near, back = (manager.neighbors(key, key, 3, reverse=reverse) for reverse in (False, True))
+    pooled, counts, offsets = ops._pool(points, near, back, "max")
     return {
         "unique_rows": [(coords,), (coords.long(),)],
         "_quantize_points": [(points, [0.5], torch.int32), (coords, [2.0], torch.int64)],
@@ -30,8 +36,12 @@ def samples(device, dtype):
         "_hard_voxelize_backward": [(voxels, slots)],
         "group_points": [(coords,), (coords.long(),)],
         "_group_by_index": [(tables[0], len(maxima))],
-        "_reduce_groups": [(leaf, *tables, reduce) for reduce in REDUCTIONS],
-        "_max_groups": [(points, *tables)],
+        "_reduce_groups": [(leaf, *tables, True, reduce) for reduce in REDUCTIONS],
+        "_max_groups": [(points, *tables, False)],
+        "_spread_groups": [(maxima.clone().requires_grad_(), *tables, True)],
+        "_pool": [(leaf, near, back, reduce) for reduce in REDUCTIONS]
+        + [(points, near, None, "max")],
+        "_pool_backward": [(pooled, back, counts, offsets, "max")],
         "_reduce_groups_backward": [(maxima, tables[0], tables[2], winners, "max")],
         "dynamic_scatter": [(leaf, coords, reduce) for reduce in REDUCTIONS],
     }

@@ -31,6 +31,17 @@ def everything(points):
     for reduce in ("sum", "mean", "max"):
         reduced = voxops.dynamic_scatter(leaf, grouping, reduce).features
         outputs += [reduced.detach(), *torch.autograd.grad(reduced, leaf, reduced)]
+    return outputs + pooling_pass(leaf[:, :8], (points * torch.tensor(8.0)).int())
+
+
+def pooling_pass(features, coords):
+    x, outputs = voxops.SparseTensor(features, coords), []
+    for size, reduce in ((2, "mean"), (3, "mean"), (3, "max")):
+        coarse = voxops.pool(x, size, 2, reduce)
+        fine = voxops.pool_transpose(coarse, size, 2, "mean")
+        summary = voxops.global_pool(fine, reduce).F
+        outputs += [coarse.C, fine.F.detach(), summary.detach()]
+        outputs += torch.autograd.grad(fine.F, x.F, fine.F, retain_graph=True)
     return outputs
 
 
@@ -50,3 +61,14 @@ def run_python(code, *arguments, **environment):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def sparse(values, device="cpu", **options):
+    """A one-dimensional sparse tensor in sample 0, from {coordinate: feature}."""
+    coords = torch.tensor([[0, x] for x in values], dtype=torch.int32, device=device)
+    features = torch.tensor([[float(v)] for v in values.values()], device=device)
+    return voxops.SparseTensor(features, coords, **options)
+
+
+def line(x):
+    return dict(zip(x.C[:, 1].tolist(), x.F[:, 0].tolist(), strict=True))

@@ -20,6 +20,9 @@ Context::~Context() {
 }
 
 char* Context::allocate(size_t bytes) {
+  if (bytes == 0) {
+    return nullptr;
+  }
   allocations_.reserve(allocations_.size() + 1);
   return static_cast<char*>(
       allocations_.emplace_back(c10::cuda::CUDACachingAllocator::raw_alloc(bytes)));

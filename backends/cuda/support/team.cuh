@@ -67,16 +67,19 @@ struct WarpShare {
   }
 };
 
-/// Tells the host. Call it from all threads, after a barrier that follows any report_failure().
+/// Tells the host. Call it from all threads, after a barrier that follows any failure's report.
 __device__ inline void post_count(Mailbox* mailbox, int count) {
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     mailbox->count = count;
   }
 }
 
-__device__ inline void report_failure(Mailbox* mailbox) {
-  mailbox->failed = 1;
-  __threadfence_system();
+/// Called by the whole block, which then writes to the host once at most.
+__device__ inline void report_failure_unless(bool succeeded, Mailbox* mailbox) {
+  if (__syncthreads_and(succeeded) == 0 && threadIdx.x == 0) {
+    mailbox->failed = 1;
+    __threadfence_system();
+  }
 }
 
 }  // namespace voxops::cuda

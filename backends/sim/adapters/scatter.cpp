@@ -6,13 +6,6 @@ namespace {
 
 using at::Tensor;
 
-SimReduction sdk_reduction(reduce_t reduce) {
-  if (reduce == MAX) {
-    return SIM_REDUCE_MAX;
-  }
-  return reduce == MEAN ? SIM_REDUCE_MEAN : SIM_REDUCE_SUM;
-}
-
 std::vector<Tensor> point_to_voxel_forward(const Tensor& feats, const Tensor& coors,
                                            reduce_t reduce_type) {
   Session session;

@@ -30,6 +30,13 @@ void check(SimStatus status, const char* call) {
   TORCH_CHECK(status == SIM_SUCCESS, "sim: ", call, " failed: ", simStatusText(status));
 }
 
+SimReduction sdk_reduction(reduce_t reduce) {
+  if (reduce == MAX) {
+    return SIM_REDUCE_MAX;
+  }
+  return reduce == MEAN ? SIM_REDUCE_MEAN : SIM_REDUCE_SUM;
+}
+
 at::Tensor widened(const at::Tensor& tensor) {
   return at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }

@@ -7,11 +7,15 @@
 
 #include <memory>
 
+#include "voxops/ops/common/reduction.h"
+
 namespace voxops::sim {
 
 /// Throws unless `status` is a success. What the SDK does not support is a NotImplementedError,
 /// which the conformance run reports as unsupported and not as a failure.
 void check(SimStatus status, const char* call);
+
+SimReduction sdk_reduction(reduce_t reduce);
 
 /// The SDK has no half precision. Computing in float32 meets the contract.
 at::Tensor widened(const at::Tensor& tensor);

@@ -69,17 +69,26 @@ SimStatus with_integer(const SimDescriptor* descriptor, const Body& body) {
   return descriptor->type == SIM_INT64 ? body(int64_t{}) : SIM_NOT_SUPPORTED;
 }
 
+template <class T>
+auto row_less(Matrix<const T> rows) {
+  return
+      [=](int32_t a, int32_t b) { return std::ranges::lexicographical_compare(rows[a], rows[b]); };
+}
+
+/// Fills `order` with the rows' positions, stably sorted by row.
+template <class T>
+void sort_rows(Matrix<const T> rows, std::span<int32_t> order) {
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, row_less(rows));
+}
+
 /// Calls `body` with the positions of each distinct row, in ascending order of the rows. `order` is
 /// scratch memory, one entry per row.
 template <class T, class Body>
 void for_each_group(Matrix<const T> rows, std::span<int32_t> order, const Body& body) {
-  const auto less = [&](int32_t a, int32_t b) {
-    return std::ranges::lexicographical_compare(rows[a], rows[b]);
-  };
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, less);
+  sort_rows(rows, order);
   for (auto begin = order.begin(); begin != order.end();) {
-    const auto end = std::upper_bound(begin, order.end(), *begin, less);
+    const auto end = std::upper_bound(begin, order.end(), *begin, row_less(rows));
     body(std::span<const int32_t>(begin, end));
     begin = end;
   }

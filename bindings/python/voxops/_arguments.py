@@ -1,5 +1,6 @@
 """Turns what users pass into what the operators take."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 Array = Tensor | npt.NDArray[Any]
+Ints = int | Sequence[int] | Array
 Floats = float | Sequence[float] | Array
 
 
@@ -38,3 +40,23 @@ def as_floats(name: str, values: Floats) -> list[float]:
         return [float(+value) for value in (plain if several else [plain])]  # + refuses strings
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a number or a sequence of them, got {values!r}") from None
+
+
+def as_ints(name: str, values: Ints) -> list[int]:
+    """A whole number or a flat sequence of them, as a list."""
+    if type(values) is int:
+        return [values]
+    plain: Any = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
+    try:
+        return [operator.index(v) for v in (plain if isinstance(plain, Sequence) else [plain])]
+    except TypeError:
+        raise TypeError(f"{name} must be an int or a sequence of them, got {values!r}") from None
+
+
+def floor_to_int32(name: str, values: Tensor) -> Tensor:
+    if values.dtype == torch.int32:
+        return values
+    cells = values.detach().double().floor()
+    if not ((cells >= -(2**31)) & (cells < 2**31)).all():
+        raise ValueError(f"{name} must be finite and fit in int32")
+    return cells.int()

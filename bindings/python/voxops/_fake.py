@@ -82,16 +82,21 @@ def _group_points(coords: Tensor) -> Tensors:
 
 @register_fake("voxops::_reduce_groups")
 def _reduce_groups(
-    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor, reduce: str
+    features: Tensor,
+    point_to_voxel: Tensor,
+    order: Tensor,
+    offsets: Tensor,
+    crowded: bool,
+    reduce: str,
 ) -> Tensor:
     return _empty(features, offsets.shape[0] - 1, features.shape[1])
 
 
 @register_fake("voxops::_max_groups")
 def _max_groups(
-    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor
+    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor, crowded: bool
 ) -> Tensors:
-    maxima = _reduce_groups(features, point_to_voxel, order, offsets, "max")
+    maxima = _reduce_groups(features, point_to_voxel, order, offsets, crowded, "max")
     return maxima, _empty(offsets, *maxima.shape)
 
 
@@ -100,3 +105,24 @@ def _reduce_groups_backward(
     grad: Tensor, point_to_voxel: Tensor, offsets: Tensor, winners: Tensor | None, reduce: str
 ) -> Tensor:
     return _empty(grad, point_to_voxel.shape[0], grad.shape[1])
+
+
+@register_fake("voxops::_spread_groups")
+def _spread_groups(
+    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor, crowded: bool
+) -> Tensor:
+    return _empty(features, point_to_voxel.shape[0], features.shape[1])
+
+
+@register_fake("voxops::_pool")
+def _pool(features: Tensor, neighbors: Tensor, reverse: Tensor | None, reduce: str) -> Tensors:
+    rows, channels = neighbors.shape[0], features.shape[1]
+    winners = _empty(neighbors, rows if reduce == "max" and reverse is not None else 0, channels)
+    return _empty(features, rows, channels), _empty(neighbors, rows), winners
+
+
+@register_fake("voxops::_pool_backward")
+def _pool_backward(
+    grad: Tensor, reverse: Tensor, counts: Tensor, winners: Tensor, reduce: str
+) -> Tensor:
+    return _empty(grad, reverse.shape[0], grad.shape[1])

@@ -49,9 +49,6 @@ class Grouping:
         return f"Grouping({sizes}, device='{self._coords.device}')"
 
 
-torch.serialization.add_safe_globals([(Grouping, "voxops.Grouping")])
-
-
 class Scattered(NamedTuple):
     """One row per occupied voxel, ascending lexicographically."""
 
@@ -79,7 +76,7 @@ def dynamic_scatter(features: Tensor, coords: Tensor | Grouping, reduce: str = "
     if isinstance(coords, Grouping):
         grouping = coords
         reduced = ops._reduce_groups.default(
-            features, grouping.point_to_voxel, grouping.order, grouping.offsets, reduce
+            features, grouping.point_to_voxel, grouping.order, grouping.offsets, True, reduce
         )
     else:
         reduced, *tables = ops.dynamic_scatter.default(features, coords, reduce)

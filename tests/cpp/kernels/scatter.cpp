@@ -63,7 +63,7 @@ TEST(ReduceGroups, ReducesAndNamesTheWinners) {
   for_each_example([](const Example& e, const Expected& expected) {
     const bool is_max = expected.reduce == MAX;
     const auto [output, winners] = reduce_groups_impl(e.features, e.point_to_voxel, e.order,
-                                                      e.offsets, expected.reduce, is_max);
+                                                      e.offsets, true, expected.reduce, is_max);
     EXPECT_EQ(reals(output), expected.output);
     EXPECT_EQ(is_max ? ints(winners) : Ints{}, (is_max ? Ints{1, 3} : Ints{}));
   });
@@ -74,12 +74,12 @@ TEST(ReduceGroups, GivesAnEmptyVoxelZero) {
   const auto [order, offsets] = group_by_index_impl(point_to_voxel, 3);
   const at::Tensor features = make({-4}, at::kFloat, 1);
   const auto [maxima, winners] =
-      reduce_groups_impl(features, point_to_voxel, order, offsets, MAX, true);
+      reduce_groups_impl(features, point_to_voxel, order, offsets, true, MAX, true);
   EXPECT_EQ(reals(maxima), (Reals{0, -4, 0}));
   EXPECT_EQ(ints(winners), (Ints{-1, 0, -1}));
-  EXPECT_EQ(
-      reals(std::get<0>(reduce_groups_impl(features, point_to_voxel, order, offsets, MEAN, false))),
-      (Reals{0, -4, 0}));
+  EXPECT_EQ(reals(std::get<0>(
+                reduce_groups_impl(features, point_to_voxel, order, offsets, true, MEAN, false))),
+            (Reals{0, -4, 0}));
 }
 
 TEST(ReduceGroups, SharesOutCrowdedVoxels) {
@@ -87,8 +87,10 @@ TEST(ReduceGroups, SharesOutCrowdedVoxels) {
     const at::Tensor features = random(-99, 99, {30'000, channels}, at::kFloat);
     const at::Tensor point_to_voxel = random(0, 3, {30'000}, at::kInt, /*seed=*/2);
     const auto [order, offsets] = group_by_index_impl(point_to_voxel, 3);
-    const auto sums = reduce_groups_impl(features, point_to_voxel, order, offsets, SUM, false);
-    const auto maxima = reduce_groups_impl(features, point_to_voxel, order, offsets, MAX, true);
+    const auto sums =
+        reduce_groups_impl(features, point_to_voxel, order, offsets, true, SUM, false);
+    const auto maxima =
+        reduce_groups_impl(features, point_to_voxel, order, offsets, true, MAX, true);
     for (int64_t voxel = 0; voxel < 3; ++voxel) {
       const at::Tensor others = point_to_voxel.cpu().ne(voxel).unsqueeze(1);
       const at::Tensor wide = features.cpu().to(at::kDouble);
@@ -102,7 +104,8 @@ TEST(ReduceGroups, StaysInBoundsOnBrokenTables) {
   const at::Tensor broken = random(-20'000, 20'000, {9000}, at::kInt);
   const at::Tensor offsets = random(-20'000, 20'000, {50}, at::kInt, /*seed=*/2);
   const at::Tensor features = random(0, 9, {9000, 4}, at::kFloat);
-  const auto [output, winners] = reduce_groups_impl(features, broken, broken, offsets, MAX, true);
+  const auto [output, winners] =
+      reduce_groups_impl(features, broken, broken, offsets, true, MAX, true);
   EXPECT_EQ(output.sizes(), (Ints{49, 4}));
   EXPECT_TRUE(output.cpu().ge(0).logical_and(output.cpu().lt(9)).all().item<bool>());
 }

@@ -40,6 +40,19 @@ TEST(Sim, TheSdkDoesTheWorkOnTheTensorsDevice) {
   }
 }
 
+TEST(Sim, TheSdkDoesThePooling) {
+  CoordinateManager manager(1);
+  const CoordinateMapKey key = manager.insert(make({0, 0, 0, 1}, at::kInt, 2).to(sim(1))).key;
+  const at::Tensor features = make({1, 2}, at::kFloat, 1).to(sim(1)).requires_grad_();
+  const PoolOptions options{.region = KernelRegion::cube({3})};
+  at::Tensor sums;
+  const auto forward = [&] { sums = pool(manager, key, features, options).features; };
+  EXPECT_EQ(launches("simNeighborSearch", forward), (Ints{0, 1}));
+  EXPECT_EQ(launches("simNeighborSearch", forward), (Ints{0, 0}));
+  EXPECT_EQ(launches("simPool", forward), (Ints{0, 1}));
+  EXPECT_EQ(launches("simPoolBackward", [&] { sums.sum().backward(); }), (Ints{0, 1}));
+}
+
 TEST(Sim, TwoIndicesAreTwoDevices) {
   const at::Tensor features = make({1}, at::kFloat, 1).to(sim(0));
   const at::Tensor coords = make({1}, at::kInt, 1).to(sim(1));

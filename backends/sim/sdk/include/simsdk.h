@@ -88,5 +88,24 @@ SimStatus simScatterBackward(SimHandle* handle, SimReduction reduction,
                              const int32_t* points_per_voxel, void* workspace,
                              size_t workspace_bytes, void* grad);
 
+/// For each int32 query and offset, the row of `coords` at their sum, or -1. Offsets lack column 0.
+SimStatus simNeighborSearchWorkspaceSize(const SimDescriptor* coords_desc, size_t* bytes);
+SimStatus simNeighborSearch(SimHandle* handle, const SimDescriptor* coords_desc,
+                            const int32_t* coords, const SimDescriptor* queries_desc,
+                            const int32_t* queries, const SimDescriptor* offsets_desc,
+                            const int32_t* offsets, void* workspace, size_t workspace_bytes,
+                            int32_t* neighbors);
+
+/// Reduces the features that each row of a table names. `winners` may be null.
+SimStatus simPool(SimHandle* handle, SimReduction reduction, const SimDescriptor* features_desc,
+                  const void* features, const SimDescriptor* neighbors_desc,
+                  const int32_t* neighbors, void* pooled, int32_t* counts, int32_t* winners);
+
+/// `counts` is null but for a mean, and `winners` but for a maximum.
+SimStatus simPoolBackward(SimHandle* handle, const SimDescriptor* pooled_desc,
+                          const void* pooled_grad, const SimDescriptor* reverse_desc,
+                          const int32_t* reverse, const int32_t* counts, const int32_t* winners,
+                          void* grad);
+
 }  // extern "C"
 #pragma GCC visibility pop

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch
@@ -75,7 +75,7 @@ class Trial:
 CASES: dict[str, Callable[[Trial], None]] = {}
 
 
-def case(family: str, **axes: Sequence[Any]) -> Callable[[_Function], _Function]:
+def case(family: str, **axes: Iterable[Any]) -> Callable[[_Function], _Function]:
     """Add the function to CASES, once for each combination of the keyword arguments' values."""
 
     def add(function: _Function) -> _Function:

@@ -102,4 +102,20 @@ def run_all(points: Tensor, grid: Grid) -> Scan:
         lambda: voxops.dynamic_scatter(points, means.grouping, "max"),
         lambda maxima: f"{len(maxima.coords):,} maxima",
     )
+    coords = torch.nn.functional.pad(means.coords, (1, 0))
+    fine = stage(
+        "SparseTensor",
+        lambda: voxops.SparseTensor(means.features, coords),
+        lambda x: f"{len(x):,} voxels",
+    )
+    coarse = stage(
+        "pool",
+        lambda: voxops.pool(fine, 2, 2, "mean"),
+        lambda x: f"{len(x):,} cells of 2 x 2 x 2, on cached maps",
+    )
+    stage(
+        "pool_transpose",
+        lambda: voxops.pool_transpose(coarse, 2, 2),
+        lambda x: f"{len(x):,} voxels again",
+    )
     return np.asarray((means.coords.cpu().numpy()[:, ::-1] + 0.5) * size + bounds[:3])

@@ -9,20 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxops._arguments import Array, as_tensor
+from voxops._arguments import Array, as_tensor, floor_to_int32
 
 __all__ = ["SparseCollation", "batch_sparse_collate", "batched_coordinates", "sparse_collate"]
 
 _Device = torch.device | str | None
-
-
-def _floor_to_int32(cloud: Tensor) -> Tensor:
-    if cloud.dtype == torch.int32:
-        return cloud
-    cells = cloud.double().floor()
-    if not ((cells >= -(2**31)) & (cells < 2**31)).all():
-        raise ValueError("coords must be finite and fit in int32")
-    return cells.int()
 
 
 def batched_coordinates(
@@ -37,7 +28,7 @@ def batched_coordinates(
         raise AssertionError(f"coords must be a list of [N, D] clouds with one D, got {shapes}")
     rows = []
     for sample, cloud in enumerate(clouds):
-        cells = _floor_to_int32(cloud) if dtype == torch.int32 else cloud.float()
+        cells = floor_to_int32("coords", cloud) if dtype == torch.int32 else cloud.float()
         rows.append(torch.nn.functional.pad(cells.to(device or "cpu"), (1, 0), value=sample))
     return torch.cat(rows)
 

@@ -1,4 +1,4 @@
-"""Time the point operators beside plain PyTorch, and beside each peer that is installed."""
+"""Time the operators beside plain PyTorch, and beside each peer that is installed."""
 
 import argparse
 import importlib
@@ -14,6 +14,7 @@ from torch import Tensor
 
 import plain
 import voxops
+import voxops.minkowski
 from voxops._cli import UsageError, open_device
 from voxops._cli.demo import add_scan_arguments
 from voxops._demo.scan_files import load_scan
@@ -95,12 +96,68 @@ def scatter_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
     yield "scatter max, 64, with backward", {n: with_backward(f, wide) for n, f in maxima.items()}
 
 
-def time_in_turn(calls: dict[str, Call], device: torch.device, rounds: int) -> dict[str, float]:
-    """The calls alternate, so that drift hits them alike and each runs between torch operators."""
+def sparse_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
+    cells = voxops.quantize(points[:, :3], grid.voxel_size).coords
+    coords = torch.nn.functional.pad(cells, (1, 0))
+    features = torch.randn(len(coords), 64, device=points.device)
+    cube = voxops.KernelRegion.cube(3)
+
+    def kernel_map() -> Tensor:
+        manager = voxops.CoordinateManager(3)
+        key, _ = manager.insert_and_map(coords)
+        return manager.neighbors(key, key, cube)
+
+    yield (
+        "hashing and 3x3x3 kernel map",
+        {"voxops": kernel_map, "plain": lambda: plain.kernel_map(coords)},
+    )
+
+    parents, counts = plain.parents(coords)
+    means = plain.pool(features, parents, counts)
+
+    def plain_from_coordinates() -> Tensor:
+        parents, counts = plain.parents(coords)
+        return plain.pool(features, parents, counts).index_select(0, parents)
+
+    down: dict[str, Call] = {"plain": lambda: plain.pool(features, parents, counts)}
+    up: dict[str, Call] = {"plain": lambda: means.index_select(0, parents)}
+    both: dict[str, Call] = {"plain": plain_from_coordinates}
+    window: dict[str, Call] = {}
+    for name, me in (
+        ("voxops", voxops.minkowski),
+        ("MinkowskiEngine", installed("MinkowskiEngine")),
+    ):
+        if me is not None:
+            down[name], up[name], both[name], window[name] = pooling_calls(me, features, coords)
+    yield "mean pooling 2x2x2, 64", down
+    yield "transposed pooling 2x2x2, 64", up
+    yield "both, from coordinates", both
+    yield "max pooling 3x3x3, 64", window
+
+
+def pooling_calls(me: ModuleType, features: Tensor, coords: Tensor) -> tuple[Call, ...]:
+    down = me.MinkowskiAvgPooling(2, 2, dimension=3)
+    up = me.MinkowskiPoolingTranspose(2, 2, dimension=3)
+    window = me.MinkowskiMaxPooling(3, 1, dimension=3)
+    fine = me.SparseTensor(features, coords)
+    coarse = down(fine)
+    return (
+        lambda: down(fine),
+        lambda: up(coarse),
+        lambda: up(down(me.SparseTensor(features, coords))),
+        lambda: window(fine),
+    )
+
+
+def time_calls(calls: dict[str, Call], device: torch.device, rounds: int) -> dict[str, float]:
+    """On the CPU the calls alternate, so that drift hits them alike and each runs between torch
+    operators. On a GPU each runs in a row of its own, as a layer in a loop would."""
     for call in calls.values():
         warm_at = time.perf_counter() + 0.2
         while time.perf_counter() < warm_at:
             median_ms(call, device, 1)
+    if device.type != "cpu":
+        return {name: median_ms(call, device, rounds) for name, call in calls.items()}
     times = [[median_ms(call, device, 1) for call in calls.values()] for _ in range(rounds)]
     return dict(zip(calls, np.median(times, axis=0).tolist(), strict=True))
 
@@ -123,9 +180,9 @@ def main() -> None:
     grid, points = fit_grid(scan, arguments.voxel_size), torch.from_numpy(scan).to(device)
     voxels = len(voxops.quantize(points[:, :3], grid.voxel_size).coords)
     print(f"{len(scan):,} points in {voxels:,} voxels; {describe_backend(device)}; times in ms")
-    for lines in (quantize_lines, voxelize_lines, scatter_lines):
+    for lines in (quantize_lines, voxelize_lines, scatter_lines, sparse_lines):
         for name, calls in lines(points, grid):
-            times = time_in_turn(calls, device, arguments.rounds)
+            times = time_calls(calls, device, arguments.rounds)
             ours = times.pop("voxops")
             others = "".join(
                 f"   {peer} {ms:8.3f} ({ms / ours:.1f}x)" for peer, ms in times.items()

@@ -1,0 +1,60 @@
+#include "coordinates.h"
+
+#include "support/tensors.h"
+#include "voxops/ops/coordinates/coordinate_table.h"
+#include "voxops/ops/coordinates/coordinates_impl.h"
+#include "voxops/registry/registration.h"
+
+namespace voxops::cuda {
+namespace {
+
+using at::Tensor;
+
+HashedRows hashed(const Tensor& coords, const Tensor& slots) {
+  return {.coords = coords.const_data_ptr<int32_t>(),
+          .rows = rows_of(coords),
+          .columns = static_cast<int>(coords.size(1)),
+          .slots = static_cast<uint32_t*>(slots.data_ptr()),
+          .slot_count = slots.numel()};
+}
+
+std::vector<Tensor> search_plan(const Tensor& coords) {
+  Context context;
+  const Tensor slots =
+      allocate({int64_t{1} << CoordinateTable<int>::slot_bits_for(coords.size(0))}, at::kInt);
+  launch_build_table(context, hashed(coords, slots));
+  return {slots};
+}
+
+Tensor neighbor_search(const Tensor& coords, at::TensorList plan, const Tensor& queries,
+                       at::ArrayRef<int32_t> offsets) {
+  Context context;
+  const auto volume = static_cast<int>(std::ssize(offsets) / (coords.size(1) - 1));
+  Tensor neighbors = allocate({queries.size(0), volume}, at::kInt);
+  launch_neighbor_search(context, hashed(coords, plan[0]),
+                         {.queries = queries.const_data_ptr<int32_t>(),
+                          .query_rows = rows_of(queries),
+                          .offsets = offsets.data(),
+                          .volume = volume,
+                          .neighbors = neighbors.mutable_data_ptr<int32_t>()});
+  return neighbors;
+}
+
+Tensor reverse_neighbors(const Tensor& neighbors, int64_t rows) {
+  Context context;
+  Tensor reverse = allocate({rows, neighbors.size(1)}, at::kInt);
+  launch_reverse_neighbors(context, {.neighbors = neighbors.const_data_ptr<int32_t>(),
+                                     .entries = neighbors.numel(),
+                                     .volume = neighbors.size(1),
+                                     .reverse = reverse.mutable_data_ptr<int32_t>(),
+                                     .reverse_rows = rows});
+  return reverse;
+}
+
+}  // namespace
+
+REGISTER_DEVICE_IMPL(search_plan_impl, CUDA, search_plan);
+REGISTER_DEVICE_IMPL(neighbor_search_impl, CUDA, neighbor_search);
+REGISTER_DEVICE_IMPL(reverse_neighbors_impl, CUDA, reverse_neighbors);
+
+}  // namespace voxops::cuda

@@ -1,0 +1,133 @@
+#include "coordinates.h"
+#include "support/launch.cuh"
+#include "voxops/ops/coordinates/coordinate_table.h"
+
+namespace voxops::cuda {
+namespace {
+
+/// Both a gap and an empty slot have every bit set.
+void set_all_bits(const Context& context, void* words, int64_t count) {
+  context.check(cudaMemsetAsync(words, 0xFF, count * sizeof(int32_t), context.stream()), "memset");
+}
+
+/// Three spatial dimensions get unrolled code.
+template <class Body>
+void with_table(const HashedRows& rows, const Body& body) {
+  if (rows.columns == 4) {
+    body(CoordinateTable(rows.slots, rows.coords, rows.rows, std::integral_constant<int, 4>{}));
+  } else {
+    body(CoordinateTable(rows.slots, rows.coords, rows.rows, rows.columns));
+  }
+}
+
+template <class Table>
+__global__ void insert_rows(Table table, int rows) {
+  for_each_item(rows, [&](int64_t row) {
+    table.insert(
+        row,
+        [](uint32_t* slot, uint32_t entry) {
+          return atomicCAS(slot, Table::kEmpty, entry) == Table::kEmpty;
+        },
+        [](uint32_t* slot, uint32_t bit) { atomicOr(slot, bit); });
+  });
+}
+
+constexpr int kSearchesPerThread = 4;
+
+/// Neighbouring threads take neighbouring offsets, whose slots share cache lines. A thread has the
+/// first probes of several searches in flight, which settle nearly all; the rest are done again.
+template <class Table>
+__global__ void search_neighbors(Table table, SearchArguments arguments) {
+  // Items count from the block's first row, so that they fit in 32 bits.
+  const unsigned volume = arguments.volume;
+  const int64_t block_start = int64_t{blockIdx.x} * kBlockThreads * kSearchesPerThread;
+  const int64_t first_row = block_start / volume;
+  const unsigned first = block_start - first_row * volume + threadIdx.x;
+  const auto end =
+      static_cast<unsigned>(min((arguments.query_rows - first_row) * volume, int64_t{INT32_MAX}));
+  const int32_t* queries = arguments.queries + first_row * table.columns();
+  int32_t* neighbors = arguments.neighbors + first_row * volume;
+  const auto columns = static_cast<unsigned>(table.columns());
+  const auto moved_row = [&](unsigned item) {
+    const unsigned row = item / volume;
+    return MovedRow{queries + row * columns,
+                    arguments.offsets + (item - row * volume) * (columns - 1)};
+  };
+
+  MovedRow moved[kSearchesPerThread];
+  typename Table::Probe probes[kSearchesPerThread];
+  uint32_t entries[kSearchesPerThread];
+#pragma unroll
+  for (int i = 0; i < kSearchesPerThread; ++i) {
+    moved[i] = moved_row(min(first + i * kBlockThreads, end - 1));
+    probes[i] = table.probe(moved[i]);
+    entries[i] = *table.slot_of(probes[i]);
+  }
+  int found[kSearchesPerThread];
+  unsigned unsettled = 0;
+#pragma unroll
+  for (int i = 0; i < kSearchesPerThread; ++i) {
+    const int row = table.candidate(probes[i], entries[i]);
+    // Reading row 0 for a miss is cheaper than a branch, which would put the loads one after
+    // another.
+    found[i] = table.holds(max(row, 0), moved[i]) ? row : -1;
+    unsettled |= unsigned{found[i] < 0 && table.was_passed(entries[i])} << i;
+  }
+#pragma unroll
+  for (int i = 0; i < kSearchesPerThread; ++i) {
+    if (const unsigned item = first + i * kBlockThreads; item < end) {
+      neighbors[item] = found[i];
+    }
+  }
+  for (; unsettled != 0; unsettled &= unsettled - 1) {
+    if (const unsigned item = first + (__ffs(unsettled) - 1) * kBlockThreads; item < end) {
+      const MovedRow wanted = moved_row(item);
+      neighbors[item] = table.find(table.probe(wanted), wanted);
+    }
+  }
+}
+
+__global__ void reverse_neighbors(ReverseArguments arguments) {
+  for_each_item(arguments.entries, [&](int64_t item) {
+    if (const int source = arguments.neighbors[item];
+        source >= 0 && source < arguments.reverse_rows) {
+      const int64_t row = item / arguments.volume;
+      arguments.reverse[item + (source - row) * arguments.volume] = row;
+    }
+  });
+}
+
+}  // namespace
+
+void launch_build_table(Context& context, const HashedRows& table) {
+  set_all_bits(context, table.slots, table.slot_count);
+  with_table(table, [&]<class Table>(Table view) {
+    launch<insert_rows<Table>>(context, "insert_rows", table.rows, view, table.rows);
+  });
+}
+
+void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments) {
+  const int64_t values = int64_t{arguments.volume} * (table.columns - 1);
+  int32_t* offsets = std::get<0>(context.scratch<int32_t>(values));
+  context.check(cudaMemcpyAsync(offsets, arguments.offsets, values * sizeof(int32_t),
+                                cudaMemcpyHostToDevice, context.stream()),
+                "memcpy");
+  arguments.offsets = offsets;
+  const int64_t searches = int64_t{arguments.query_rows} * arguments.volume;
+  if (table.rows == 0) {
+    set_all_bits(context, arguments.neighbors, searches);
+    return;
+  }
+  with_table(table, [&]<class Table>(Table view) {
+    launch<search_neighbors<Table>>(context, "search_neighbors",
+                                    (searches + kSearchesPerThread - 1) / kSearchesPerThread, view,
+                                    arguments);
+  });
+}
+
+void launch_reverse_neighbors(Context& context, const ReverseArguments& arguments) {
+  set_all_bits(context, arguments.reverse, arguments.reverse_rows * arguments.volume);
+  launch<reverse_neighbors>(context, "reverse_neighbors", arguments.entries, arguments);
+}
+
+}  // namespace voxops::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "support/context.h"
+
+namespace voxops::cuda {
+
+/// Coordinates with the slots of their CoordinateTable.
+struct HashedRows {
+  const int32_t* coords;
+  int rows;
+  int columns;
+  uint32_t* slots;
+  int64_t slot_count;
+};
+
+void launch_build_table(Context& context, const HashedRows& table);
+
+struct SearchArguments {
+  const int32_t* queries;
+  int query_rows;
+  const int32_t* offsets;  ///< in host memory
+  int volume;
+  int32_t* neighbors;
+};
+
+void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments);
+
+struct ReverseArguments {
+  const int32_t* neighbors;
+  int64_t entries;
+  int64_t volume;
+  int32_t* reverse;
+  int64_t reverse_rows;
+};
+
+void launch_reverse_neighbors(Context& context, const ReverseArguments& arguments);
+
+}  // namespace voxops::cuda

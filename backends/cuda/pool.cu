@@ -1,0 +1,128 @@
+#include "pool.h"
+#include "support/accumulator.cuh"
+#include "support/launch.cuh"
+
+namespace voxops::cuda {
+namespace {
+
+/// Calls use(offset, source row, values) for the neighbours of `row` in order, with one pack of
+/// each. Most entries are gaps, so 32 are first reduced to a mask, and then only those present are
+/// loaded.
+template <class Values, class Use>
+__device__ void for_each_neighbor(const Gather& gather, int64_t row, int64_t packs, int64_t pack,
+                                  const Use& use) {
+  const int32_t* entries = gather.table + row * gather.volume;
+  const auto* source = static_cast<const Values*>(gather.source) + pack;
+  for (int first = 0; first < gather.volume; first += 32) {
+    unsigned present = 0;
+#pragma unroll 9
+    for (int i = 0; i < min(32, gather.volume - first); ++i) {
+      present |= unsigned{static_cast<unsigned>(entries[first + i]) < gather.source_rows} << i;
+    }
+    while (present != 0) {  // Two loads are in flight.
+      const int a = first + __ffs(present) - 1;
+      present &= present - 1;
+      const int b = present != 0 ? first + __ffs(present) - 1 : a;
+      present &= present - 1;
+      const Values from_a = source[entries[a] * packs];
+      const Values from_b = source[entries[b] * packs];
+      use(a, entries[a], from_a);
+      if (b != a) {
+        use(b, entries[b], from_b);
+      }
+    }
+  }
+}
+
+template <class T, bool kMax, int kLanes>
+__global__ void pool_forward(Gather gather, bool mean, int32_t* counts, int32_t* winners) {
+  using Values = Pack<T, kLanes>;
+  const int64_t packs = gather.channels / kLanes;
+  const int64_t threads_per_row = max(packs, int64_t{1});  // Counts exist even with no channels.
+  for_each_item(gather.rows * threads_per_row, [&](int64_t item) {
+    const int64_t row = item / threads_per_row;
+    const int64_t pack = item - row * threads_per_row;
+    Accumulator<Real<T>, kMax, kLanes> running;
+    int count = 0;
+    if (packs == 0) {
+      for (int offset = 0; offset < gather.volume; ++offset) {
+        count +=
+            static_cast<unsigned>(gather.table[row * gather.volume + offset]) < gather.source_rows;
+      }
+    } else {
+      for_each_neighbor<Values>(gather, row, packs, pack,
+                                [&](int offset, int, const Values& values) {
+                                  ++count;
+#pragma unroll
+                                  for (int lane = 0; lane < kLanes; ++lane) {
+                                    running.add(lane, values.lane[lane], offset);
+                                  }
+                                });
+      static_cast<Values*>(gather.output)[item] = running.template result<T>(mean ? count : 1);
+      if (kMax && winners != nullptr) {
+        reinterpret_cast<Pack<int32_t, kLanes>*>(winners)[item] = running.winners;
+      }
+    }
+    if (pack == 0) {
+      counts[row] = count;
+    }
+  });
+}
+
+template <class T, int kLanes>
+__global__ void pool_backward(Gather gather, const int32_t* counts, const int32_t* winners) {
+  using Values = Pack<T, kLanes>;
+  const int64_t packs = gather.channels / kLanes;
+  for_each_item(gather.rows * packs, [&](int64_t item) {
+    const int64_t row = item / packs;
+    const int64_t pack = item - row * packs;
+    Accumulator<Real<T>, false, kLanes> running;
+    for_each_neighbor<Values>(
+        gather, row, packs, pack, [&](int offset, int source, const Values& values) {
+          Pack<int32_t, kLanes> won{};
+          if (winners != nullptr) {
+            won = reinterpret_cast<const Pack<int32_t, kLanes>*>(winners)[source * packs + pack];
+          }
+#pragma unroll
+          for (int lane = 0; lane < kLanes; ++lane) {
+            const Real<T> share =
+                winners == nullptr || won.lane[lane] == offset ? Real<T>(values.lane[lane]) : 0;
+            running.add(lane, counts != nullptr ? share / counts[source] : share, offset);
+          }
+        });
+    static_cast<Values*>(gather.output)[item] = running.template result<T>(1);
+  });
+}
+
+}  // namespace
+
+void launch_pool_forward(Context& context, const Gather& gather, reduce_t reduce, int32_t* counts,
+                         int32_t* winners) {
+  with_float(gather.type, [&]<class T>(T) {
+    const auto run = [&]<int kLanes>(std::integral_constant<int, kLanes>) {
+      const int64_t items = gather.rows * std::max<int64_t>(gather.channels / kLanes, 1);
+      if (reduce == MAX) {
+        launch<pool_forward<T, true, kLanes>>(context, "pool_forward", items, gather, false, counts,
+                                              winners);
+      } else {
+        launch<pool_forward<T, false, kLanes>>(context, "pool_forward", items, gather,
+                                               reduce == MEAN, counts, winners);
+      }
+    };
+    with_lanes<T>(gather.channels, {gather.source, gather.output, winners}, run);
+  });
+}
+
+void launch_pool_backward(Context& context, const Gather& gather, const int32_t* counts,
+                          const int32_t* winners) {
+  with_float(gather.type, [&]<class T>(T) {
+    const auto run = [&]<int kLanes>(std::integral_constant<int, kLanes>) {
+      launch<pool_backward<T, kLanes>>(context, "pool_backward",
+                                       gather.rows * (gather.channels / kLanes), gather, counts,
+                                       winners);
+    };
+    with_lanes<T>(gather.channels, {gather.source, gather.output, winners}, run);
+  });
+}
+
+}  // namespace voxops::cuda

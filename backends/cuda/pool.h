@@ -1,0 +1,28 @@
+#pragma once
+
+#include "support/context.h"
+#include "voxops/ops/common/reduction.h"
+
+namespace voxops::cuda {
+
+/// Rows of `source`, gathered through `table` into as many rows of `output` as the table has.
+struct Gather {
+  const void* source;
+  int source_rows;
+  FloatType type;
+  int64_t channels;
+  const int32_t* table;
+  int rows;
+  int volume;
+  void* output;
+};
+
+/// `winners` may be null.
+void launch_pool_forward(Context& context, const Gather& gather, reduce_t reduce, int32_t* counts,
+                         int32_t* winners);
+
+/// `counts` is null but for a mean, and `winners` but for a maximum.
+void launch_pool_backward(Context& context, const Gather& gather, const int32_t* counts,
+                          const int32_t* winners);
+
+}  // namespace voxops::cuda

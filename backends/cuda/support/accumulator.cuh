@@ -1,0 +1,43 @@
+#pragma once
+
+#include "support/dtypes.cuh"
+#include "voxops/ops/scatter/reduction_tree.h"
+
+namespace voxops::cuda {
+
+/// A running sum or maximum of one thread's channels.
+template <class Real, bool kMax, int kLanes>
+struct Accumulator {
+  Pack<Real, kLanes> values;
+  Pack<int32_t, kLanes> winners;
+
+  __device__ Accumulator() {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      values.lane[lane] = 0;
+      winners.lane[lane] = -1;
+    }
+  }
+
+  __device__ void add(int lane, Real value, int32_t source) {
+    if constexpr (!kMax) {
+      values.lane[lane] += value;
+    } else if (winners.lane[lane] < 0 || beats(value, values.lane[lane])) {
+      values.lane[lane] = value;
+      winners.lane[lane] = source;
+    }
+  }
+
+  /// The maximum, or the sum over `divisor`.
+  template <class T>
+  __device__ Pack<T, kLanes> result(int divisor) const {
+    Pack<T, kLanes> result;
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      result.lane[lane] = kMax || divisor <= 1 ? values.lane[lane] : values.lane[lane] / divisor;
+    }
+    return result;
+  }
+};
+
+}  // namespace voxops::cuda

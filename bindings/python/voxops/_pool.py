@@ -1,0 +1,129 @@
+"""Pooling of sparse tensors.
+
+If the kernel's size equals the stride, a window is a whole cell of the coarser grid. Otherwise it
+is the kernel's offsets. A mean divides by the inputs present, and an empty window gives 0.
+"""
+
+from typing import Literal, overload
+
+from torch import Tensor
+
+from voxops._arguments import Ints, as_ints
+from voxops._sparse.key import CoordinateMapKey
+from voxops._sparse.region import Kernel, KernelRegion, as_region
+from voxops._sparse.tensor import SparseTensor
+
+Target = CoordinateMapKey | SparseTensor | Tensor | None
+
+
+def _check_sparse(x: SparseTensor) -> None:
+    if not isinstance(x, SparseTensor):
+        raise TypeError(f"the input must be a SparseTensor, got {type(x).__name__}")
+
+
+def _target_key(
+    x: SparseTensor, target: Target, stride: list[int], transposed: bool
+) -> CoordinateMapKey:
+    manager = x.coordinate_manager
+    if isinstance(target, Tensor):
+        label = manager._native.scaled_stride(x.coordinate_map_key._native, stride, transposed)
+        return manager.insert_and_map(target, label, "target")[0]
+    if isinstance(target, SparseTensor):
+        if target.coordinate_manager is not manager:
+            raise ValueError("the target belongs to another coordinate manager")
+        return target.coordinate_map_key
+    if not isinstance(target, CoordinateMapKey):
+        raise TypeError(f"the target must be a key, a SparseTensor or coordinates, got {target!r}")
+    return target
+
+
+def run_pooling(
+    x: SparseTensor,
+    region: KernelRegion,
+    stride: list[int],
+    reduce: str,
+    target: Target,
+    transposed: bool = False,
+    expand: bool = False,
+    with_counts: bool = False,
+) -> tuple[SparseTensor, Tensor]:
+    """For layers, which have converted their arguments once."""
+    _check_sparse(x)
+    manager, source = x.coordinate_manager, x.coordinate_map_key._native
+    rows = None if target is None else _target_key(x, target, stride, transposed)._native
+    features, key, counts = manager._native.pool(
+        source, x._F, region._native, stride, reduce, rows, transposed, expand, with_counts
+    )
+    return x._sibling(features, manager._wrap(key)), counts
+
+
+def pool(
+    x: SparseTensor,
+    kernel: Kernel,
+    stride: Ints = 1,
+    reduce: str = "mean",
+    *,
+    target: Target = None,
+) -> SparseTensor:
+    """Take the 'sum', 'mean' or 'max' of each window.
+
+    Args:
+        kernel: The size of a cube, or a `KernelRegion`.
+        target: The output rows, in place of the input's floored to the coarser grid.
+    """
+    return run_pooling(x, as_region(kernel), as_ints("stride", stride), reduce, target)[0]
+
+
+@overload
+def pool_transpose(
+    x: SparseTensor,
+    kernel: Kernel,
+    stride: Ints = ...,
+    reduce: str = ...,
+    *,
+    target: Target = ...,
+    expand_coordinates: bool = ...,
+    return_counts: Literal[False] = ...,
+) -> SparseTensor: ...
+
+
+@overload
+def pool_transpose(
+    x: SparseTensor,
+    kernel: Kernel,
+    stride: Ints = ...,
+    reduce: str = ...,
+    *,
+    target: Target = ...,
+    expand_coordinates: bool = ...,
+    return_counts: Literal[True],
+) -> tuple[SparseTensor, Tensor]: ...
+
+
+def pool_transpose(
+    x: SparseTensor,
+    kernel: Kernel,
+    stride: Ints = 1,
+    reduce: str = "sum",
+    *,
+    target: Target = None,
+    expand_coordinates: bool = False,
+    return_counts: bool = False,
+) -> SparseTensor | tuple[SparseTensor, Tensor]:
+    """Give each fine row the 'sum' or the 'mean' of the coarse rows whose windows hold it.
+
+    The fine rows are the target, or else those that `x` was pooled from. With `expand_coordinates`,
+    or if there are no such rows, they are all that the windows reach. `return_counts` adds each
+    row's number of contributors, as int32.
+    """
+    region, steps = as_region(kernel), as_ints("stride", stride)
+    result = run_pooling(x, region, steps, reduce, target, True, expand_coordinates, return_counts)
+    return result if return_counts else result[0]
+
+
+def global_pool(x: SparseTensor, reduce: str = "mean") -> SparseTensor:
+    """One row for each sample that has any, ascending, at the coordinates (sample, 0, ..., 0)."""
+    _check_sparse(x)
+    manager = x.coordinate_manager
+    features, key = manager._native.global_pool(x.coordinate_map_key._native, x.F, reduce)
+    return x._sibling(features, manager._wrap(key))

@@ -1,0 +1,1 @@
+"""Sparse tensors, and the coordinates that they share."""

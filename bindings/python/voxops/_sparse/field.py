@@ -1,0 +1,111 @@
+import torch
+from torch import Tensor
+
+from voxops._arguments import Ints, as_ints, floor_to_int32
+from voxops._native import extension
+from voxops._sparse import rows
+from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
+from voxops._sparse.key import CoordinateMapKey
+from voxops._sparse.manager import CoordinateManager
+from voxops._sparse.modes import QuantizationMode
+from voxops._sparse.sharing import default_manager
+from voxops._sparse.tensor import SparseTensor
+
+
+class TensorField(FeatureRows):
+    """Features on float32 points [N, 1 + D], in input order and with any duplicates.
+
+    Give `coordinates`, or the `coordinate_field_map_key` and the manager of another field. That key
+    is opaque. `allocator_type` and `minkowski_algorithm` have no effect.
+    """
+
+    def __init__(
+        self,
+        features: Tensor,
+        coordinates: Tensor | None = None,
+        tensor_stride: Ints = 1,
+        coordinate_field_map_key: object = None,
+        coordinate_manager: CoordinateManager | None = None,
+        quantization_mode: QuantizationMode = QuantizationMode.UNWEIGHTED_AVERAGE,
+        allocator_type: object = None,
+        minkowski_algorithm: object = None,
+        requires_grad: bool | None = None,
+        device: torch.device | str | None = None,
+    ) -> None:
+        self._F, coordinates = checked_inputs(features, coordinates, requires_grad, device)
+        if coordinates is not None and coordinate_field_map_key is None:
+            self._points = coordinates.detach().to(torch.float32, copy=True)
+        elif coordinates is None and isinstance(coordinate_field_map_key, Tensor):
+            self._points = coordinate_field_map_key
+            check_rows(self._F, self._points)
+        else:
+            raise ValueError("give either coordinates, or another field's coordinate_field_map_key")
+        self.coordinate_manager = coordinate_manager or default_manager(self._points.shape[1] - 1)
+        if self._points.shape[1] != 1 + self.D:
+            raise ValueError(f"coordinates must have {1 + self.D} columns, as their manager's do")
+        self.quantization_mode = QuantizationMode(quantization_mode)
+        self.tensor_stride = self._per_axis(tensor_stride)
+
+    def _per_axis(self, stride: Ints) -> list[int]:
+        return extension.per_axis("tensor_stride", as_ints("tensor_stride", stride), self.D)
+
+    def _cells(self) -> Tensor:
+        points = torch.cat([self._points[:, :1].round(), self._points[:, 1:]], 1)
+        return floor_to_int32("coordinates", points)
+
+    @property
+    def C(self) -> Tensor:
+        return self._points
+
+    @property
+    def coordinate_field_map_key(self) -> object:
+        return self._points
+
+    def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> Tensor:
+        """int64 [N]: each point's row in that map, which must hold them all."""
+        return _rows_in(self.coordinate_manager, sparse_tensor_map_key, self._cells())
+
+    def sparse(
+        self,
+        tensor_stride: Ints = 1,
+        coordinate_map_key: CoordinateMapKey | None = None,
+        quantization_mode: QuantizationMode | None = None,
+    ) -> SparseTensor:
+        """The voxels floor(point / stride) * stride on a new map, or on the given one."""
+        mode, manager = quantization_mode or self.quantization_mode, self.coordinate_manager
+        if coordinate_map_key is not None:
+            inverse = self.inverse_mapping(coordinate_map_key)
+            features = rows.to_voxels(self._F, inverse, manager.size(coordinate_map_key), mode)
+            return SparseTensor(features, None, 1, coordinate_map_key, manager, mode)
+        stride, cells = self._per_axis(tensor_stride), self._cells()
+        if any(step != 1 for step in stride):
+            cells = cells - cells % torch.tensor([1, *stride], device=cells.device)
+        return SparseTensor(self._F, cells, stride, None, manager, mode)
+
+    def __repr__(self) -> str:
+        sizes = f"points={len(self)}, channels={self.shape[1]}"
+        return f"TensorField({sizes}, dtype={self.dtype}, device='{self.device}')"
+
+
+def _rows_in(manager: CoordinateManager, key: CoordinateMapKey, cells: Tensor) -> Tensor:
+    found = manager._native.locate(key._native, cells)
+    if bool((found < 0).any()):
+        raise ValueError(f"some of the points lie in no voxel of {key}")
+    return found.long()
+
+
+def slice_onto(x: SparseTensor, source: TensorField | SparseTensor, keep_own: bool) -> TensorField:
+    manager, key = x.coordinate_manager, x.coordinate_map_key
+    if isinstance(source, TensorField):
+        points, own, inverse = source.C, source.F, _rows_in(manager, key, source._cells())
+    elif hasattr(source, "inverse_mapping"):
+        inputs = source.inverse_mapping
+        points, inverse = source.C[inputs].float(), _rows_in(manager, key, source.C)[inputs]
+        own = rows.to_points(source.F, inputs) if keep_own else source.F
+    else:
+        raise TypeError(
+            "X must be a TensorField, or a SparseTensor that was built from coordinates"
+        )
+    features = rows.to_points(x.F, inverse)
+    features = torch.cat([features, own], 1) if keep_own else features
+    return TensorField(features, None, 1, points, manager, source.quantization_mode)

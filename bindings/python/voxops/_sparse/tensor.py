@@ -1,0 +1,201 @@
+import operator
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from voxops._arguments import Ints, floor_to_int32
+from voxops._sparse import dense, rows
+from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
+from voxops._sparse.key import CoordinateMapKey
+from voxops._sparse.manager import CoordinateManager
+from voxops._sparse.modes import QuantizationMode
+from voxops._sparse.sharing import default_manager
+
+if TYPE_CHECKING:
+    from voxops._sparse.field import TensorField
+
+_Operation = Callable[[Tensor, Tensor], Tensor]
+
+
+class SparseTensor(FeatureRows):
+    """Features on distinct integer coordinates.
+
+    Give `coordinates` [N, 1 + D], or the key and the manager of an existing map. Rows keep their
+    order of first occurrence, and `quantization_mode` merges those that repeat; `unique_index` and
+    `inverse_mapping` then relate them to the input. `tensor_stride` only labels the coordinates.
+    `allocator_type` and `minkowski_algorithm` have no effect.
+    """
+
+    coordinate_map_key: CoordinateMapKey
+    unique_index: Tensor
+    inverse_mapping: Tensor
+
+    def __init__(
+        self,
+        features: Tensor,
+        coordinates: Tensor | None = None,
+        tensor_stride: Ints = 1,
+        coordinate_map_key: CoordinateMapKey | None = None,
+        coordinate_manager: CoordinateManager | None = None,
+        quantization_mode: QuantizationMode = QuantizationMode.RANDOM_SUBSAMPLE,
+        allocator_type: object = None,
+        minkowski_algorithm: object = None,
+        requires_grad: bool | None = None,
+        device: torch.device | str | None = None,
+    ) -> None:
+        features, coordinates = checked_inputs(features, coordinates, requires_grad, device)
+        self.quantization_mode = QuantizationMode(quantization_mode)
+        if coordinates is not None and coordinate_map_key is None:
+            manager = coordinate_manager or default_manager(coordinates.shape[1] - 1)
+            self._insert(features, coordinates, tensor_stride, manager)
+        elif coordinates is None and coordinate_map_key and coordinate_manager:
+            check_rows(features, coordinate_manager.get_coordinates(coordinate_map_key))
+            self._F = features
+            self.coordinate_map_key = coordinate_map_key
+            self.coordinate_manager = coordinate_manager
+        else:
+            raise ValueError(
+                "give either coordinates, or coordinate_map_key and coordinate_manager"
+            )
+
+    def _insert(
+        self, features: Tensor, coordinates: Tensor, stride: Ints, manager: CoordinateManager
+    ) -> None:
+        if coordinates.dtype not in (torch.int32, torch.int64):
+            warnings.warn(f"{coordinates.dtype} coordinates are floored to int32", stacklevel=3)
+            coordinates = floor_to_int32("coordinates", coordinates)
+        self.coordinate_manager = manager
+        self.coordinate_map_key, (index, inverse) = manager.insert_and_map(coordinates, stride)
+        self.unique_index, self.inverse_mapping = index, inverse
+        if index.shape[0] == features.shape[0]:
+            self._F = features
+        elif self.quantization_mode is QuantizationMode.RANDOM_SUBSAMPLE:
+            self._F = features.index_select(0, index)
+        else:
+            self._F = rows.to_voxels(features, inverse, len(index), self.quantization_mode)
+
+    def _sibling(self, features: Tensor, key: CoordinateMapKey | None = None) -> "SparseTensor":
+        """A tensor of the same manager, for features that are known to fit the key."""
+        sibling = SparseTensor.__new__(SparseTensor)
+        sibling._F = features
+        sibling.coordinate_map_key = key or self.coordinate_map_key
+        sibling.coordinate_manager = self.coordinate_manager
+        sibling.quantization_mode = self.quantization_mode
+        return sibling
+
+    @property
+    def C(self) -> Tensor:
+        """int32 [N, 1 + D]: the sample, then the position. Leave it unchanged."""
+        return self.coordinate_manager.get_coordinates(self.coordinate_map_key)
+
+    @property
+    def coordinate_key(self) -> CoordinateMapKey:
+        return self.coordinate_map_key
+
+    @property
+    def tensor_stride(self) -> list[int]:
+        return self.coordinate_map_key.get_tensor_stride()
+
+    def with_features(self, features: Tensor) -> "SparseTensor":
+        """Other features on the same rows."""
+        check_rows(features, self.C)
+        return self._sibling(features)
+
+    def to(self, *arguments: Any, **options: Any) -> "SparseTensor":
+        """As `Tensor.to` for the features. Another device gets a copy of the manager."""
+        moved = self._sibling(self._F.to(*arguments, **options))
+        if moved.device != self.device:
+            moved.coordinate_manager = self.coordinate_manager.to(moved.device)
+            moved.coordinate_map_key = CoordinateMapKey(*self.coordinate_map_key.get_key())
+        if hasattr(self, "inverse_mapping"):
+            moved.unique_index = self.unique_index.to(moved.device)
+            moved.inverse_mapping = self.inverse_mapping.to(moved.device)
+        return moved
+
+    def dense(
+        self,
+        shape: torch.Size | None = None,
+        min_coordinate: Ints | None = None,
+        contract_stride: bool = True,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The grid [B, C, X1, ..., XD], the coordinate of its first cell, and the tensor stride.
+
+        It starts at `min_coordinate`, or at 0, and is just large enough unless `shape` is given.
+        """
+        return dense.to_grid(self, shape, min_coordinate, contract_stride)
+
+    def sparse(
+        self,
+        min_coords: Ints | None = None,
+        max_coords: Ints | None = None,
+        contract_coords: bool = True,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A torch COO tensor [B, X1, ..., XD, C], its first cell, and the tensor stride."""
+        return dense.to_coo(self, min_coords, max_coords, contract_coords)
+
+    def slice(self, X: "TensorField | SparseTensor") -> "TensorField":
+        """Give each point of a field, or each input row of a tensor, its voxel's features."""
+        from voxops._sparse.field import slice_onto
+
+        return slice_onto(self, X, keep_own=False)
+
+    def cat_slice(self, X: "TensorField | SparseTensor") -> "TensorField":
+        """`slice`, followed by the points' own features."""
+        from voxops._sparse.field import slice_onto
+
+        return slice_onto(self, X, keep_own=True)
+
+    def _shares_rows_with(self, other: "SparseTensor") -> bool:
+        if not isinstance(other, SparseTensor):
+            raise AssertionError(f"the operand must be a tensor or a SparseTensor, got {other!r}")
+        if other.coordinate_manager is not self.coordinate_manager:
+            raise AssertionError("the sparse tensors must share a coordinate_manager")
+        return other.coordinate_map_key == self.coordinate_map_key
+
+    def _combine(self, other: "Tensor | SparseTensor", operation: _Operation) -> "SparseTensor":
+        """On different maps the result lies on their union, and a missing row counts as 0."""
+        if isinstance(other, Tensor):
+            return self.with_features(operation(self._F, other))
+        if self._shares_rows_with(other):
+            return self._sibling(operation(self._F, other._F))
+        manager = self.coordinate_manager
+        key, (mine, theirs) = manager.union([self.coordinate_map_key, other.coordinate_map_key])
+        size = manager.size(key)
+        operands = rows.place(self._F, mine, size), rows.place(other._F, theirs, size)
+        return self._sibling(operation(*operands), key)
+
+    def _update(self, other: "Tensor | SparseTensor", operation: _Operation) -> "SparseTensor":
+        if not isinstance(other, Tensor) and not self._shares_rows_with(other):
+            raise AssertionError("an in-place operation needs equal coordinate_map_keys")
+        operation(self._F, other if isinstance(other, Tensor) else other._F)
+        return self
+
+    def __add__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._combine(other, operator.add)
+
+    def __sub__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._combine(other, operator.sub)
+
+    def __mul__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._combine(other, operator.mul)
+
+    def __truediv__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._combine(other, operator.truediv)
+
+    def __iadd__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._update(other, operator.iadd)
+
+    def __isub__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._update(other, operator.isub)
+
+    def __imul__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
+        return self._update(other, operator.imul)
+
+    def __repr__(self) -> str:
+        return (
+            f"SparseTensor(rows={len(self)}, channels={self.shape[1]}, dtype={self.dtype}, "
+            f"device='{self.device}', key={self.coordinate_map_key})"
+        )

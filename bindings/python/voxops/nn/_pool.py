@@ -1,0 +1,60 @@
+from torch import nn
+
+from voxops._arguments import Ints, as_ints
+from voxops._pool import Target, global_pool, run_pooling
+from voxops._sparse.region import Kernel, as_region
+from voxops._sparse.tensor import SparseTensor
+
+
+class _Windowed(nn.Module):
+    def __init__(self, kernel: Kernel, stride: Ints, reduce: str) -> None:
+        super().__init__()
+        self.region = as_region(kernel)
+        self.stride = as_ints("stride", stride)
+        self.reduce = reduce
+
+    def extra_repr(self) -> str:
+        return f"{self.region}, stride={self.stride}, reduce={self.reduce!r}"
+
+
+class Pooling(_Windowed):
+    """`voxops.pool` with fixed settings."""
+
+    def __init__(self, kernel: Kernel, stride: Ints = 1, reduce: str = "mean") -> None:
+        super().__init__(kernel, stride, reduce)
+
+    def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
+        return run_pooling(x, self.region, self.stride, self.reduce, target)[0]
+
+
+class PoolingTranspose(_Windowed):
+    """`voxops.pool_transpose` with fixed settings."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        stride: Ints = 1,
+        reduce: str = "sum",
+        *,
+        expand_coordinates: bool = False,
+    ) -> None:
+        super().__init__(kernel, stride, reduce)
+        self.expand_coordinates = expand_coordinates
+
+    def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
+        expand = self.expand_coordinates
+        return run_pooling(x, self.region, self.stride, self.reduce, target, True, expand)[0]
+
+
+class GlobalPooling(nn.Module):
+    """`voxops.global_pool` with a fixed reduction."""
+
+    def __init__(self, reduce: str = "mean") -> None:
+        super().__init__()
+        self.reduce = reduce
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        return global_pool(x, self.reduce)
+
+    def extra_repr(self) -> str:
+        return f"reduce={self.reduce!r}"

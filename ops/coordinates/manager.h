@@ -1,0 +1,139 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "voxops/ops/coordinates/kernel_region.h"
+#include "voxops/ops/coordinates/map_key.h"
+#include "voxops/ops/scatter/grouping.h"
+#include "voxops/registry/export.h"
+
+namespace voxops {
+
+/// Owns sets of distinct int32 coordinates (sample, x1, ..., xD) on one device, called maps, and
+/// caches what is derived from them. Coordinates stay in the units of the finest grid.
+///
+/// Row order is the same on every run and device. A failed call leaves the manager usable, and
+/// several threads may share one. Leave the tensors that it returns unchanged.
+class VOXOPS_API CoordinateManager {
+ public:
+  using Key = CoordinateMapKey;
+
+  struct Inserted {
+    Key key;
+    at::Tensor index;    ///< int64: the input row that each row of the map is
+    at::Tensor inverse;  ///< int64: each input row's row in the map
+  };
+  struct Union {
+    Key key;
+    std::vector<at::Tensor> rows;  ///< int64, per input: where each of its rows went
+  };
+  struct Pruned {
+    Key key;
+    at::Tensor index;  ///< int64: the rows that were kept
+  };
+  struct Origin {
+    Key key;
+    Grouping samples;
+  };
+  /// A map without its caches. The numbers count maps in the order of records().
+  struct Record {
+    Key key;
+    at::Tensor coords;
+    int64_t source = -1;  ///< the map that it was strided or pruned from
+    int64_t root = -1;    ///< the map that striding alone derives it from; itself if none does
+  };
+
+  explicit CoordinateManager(int64_t dimension);
+  /// Rebuilds a manager from another's records(), which may have been saved or moved.
+  CoordinateManager(int64_t dimension, const std::vector<Record>& records);
+
+  int64_t dimension() const { return dimension_; }
+  std::vector<Record> records() const;
+
+  /// The key as this manager issues it. Throws if it is unknown or another manager's.
+  Key resolve(const Key& key) const;
+  at::Tensor coordinates(const Key& key) const;
+
+  /// A new map of the distinct rows, by first occurrence. It gets another id if `id` is taken.
+  Inserted insert(const at::Tensor& coords, at::IntArrayRef tensor_stride = 1,
+                  const std::string& id = "");
+
+  /// The map floored to `stride` times its tensor stride. Routes to the same stride share a key.
+  Key stride(const Key& key, at::IntArrayRef stride, const std::string& id = "");
+
+  /// The map at 1 / `stride` of the tensor stride that this one was derived from. Failing that, the
+  /// one with that stride and an empty id, if there is one.
+  std::optional<Key> finer(const Key& key, at::IntArrayRef stride) const;
+
+  /// If `transposed`, every row plus every offset, at the finer stride. Otherwise every cell of the
+  /// coarser grid whose window holds a row.
+  Key expand(const Key& key, const KernelRegion& region, at::IntArrayRef stride, bool transposed);
+
+  /// The map with one row per sample of `key`, ascending. Maps with the same samples share it.
+  Origin origin(const Key& key);
+  /// The same for the samples of all maps together.
+  Key origin();
+
+  /// The union, stably sorted by sample, at the strides' greatest common divisor.
+  Union unite(const std::vector<Key>& keys);
+
+  /// The rows where the bool `mask` is true, in their order.
+  Pruned prune(const Key& key, const at::Tensor& mask);
+
+  /// int32 [coarse rows, K]: the row of `fine` at each offset, scaled by its tensor stride, or -1.
+  /// If `reversed`, [fine rows, K]: the row of `coarse` that sees it at that offset.
+  at::Tensor kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,
+                        bool reversed = false);
+
+  /// Groups the rows of `fine` by the row of `coarse` whose cell of size `cell` holds them.
+  Grouping cell_map(const Key& fine, const Key& coarse, at::IntArrayRef cell);
+
+  /// int32 [N]: the row of the map whose cell holds each of `coords`, or -1.
+  at::Tensor locate(const Key& key, const at::Tensor& coords);
+
+  /// The tensor stride of `key` multiplied or divided by `stride`, checked.
+  Axes coarser_stride(const Key& key, at::IntArrayRef stride) const;
+  Axes finer_stride(const Key& key, at::IntArrayRef stride) const;
+
+ private:
+  struct KernelMap {
+    at::Tensor neighbors;
+    at::Tensor reverse;
+  };
+  struct Map : Record {
+    int64_t number = -1;
+    std::optional<std::vector<at::Tensor>> plan{};
+    std::optional<Origin> origin{};
+    std::map<Axes, int64_t> strided{};  ///< on a root, by tensor stride
+    std::map<std::tuple<std::vector<int32_t>, Axes, bool>, int64_t> expanded{};
+    // By the coarse map's number and the geometry:
+    std::map<std::pair<int64_t, std::vector<int32_t>>, KernelMap> kernel_maps{};
+    std::map<std::pair<int64_t, Axes>, at::Tensor> parents{};
+    std::map<std::pair<int64_t, Axes>, Grouping> cell_maps{};
+  };
+  class Transaction;
+
+  int64_t number_of(const Key& key) const;
+  Map& map_of(const Key& key) { return maps_[number_of(key)]; }
+  Map& add(Record record);
+  Map& origin_with(const at::Tensor& coords);
+  at::Tensor checked(const at::Tensor& coords) const;
+  at::Tensor search(Map& map, const at::Tensor& queries, const std::vector<int32_t>& offsets);
+  at::Tensor locate(Map& map, const at::Tensor& coords, const Axes& cell);
+
+  int64_t dimension_;
+  uint64_t serial_;
+  mutable std::recursive_mutex mutex_;
+  std::deque<Map> maps_;
+  std::map<Key, int64_t> numbers_;
+};
+
+}  // namespace voxops

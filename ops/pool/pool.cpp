@@ -1,0 +1,87 @@
+#include "voxops/ops/pool/pool.h"
+
+#include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/reduction.h"
+#include "voxops/ops/pool/pool_windows.h"
+#include "voxops/ops/scatter/scatter.h"
+
+namespace voxops {
+namespace {
+
+using at::Tensor;
+using Key = CoordinateMapKey;
+
+void check_input(const char* op, const Tensor& coords, const Tensor& features,
+                 std::string_view reduce) {
+  const Argument rows(op, "their coordinate map", coords);
+  Argument(op, "features", features).dims(2).floating().same_rows(rows).same_device(rows);
+  parse_reduction(op, "reduce", reduce);
+}
+
+Pooled pool_through_tables(CoordinateManager& manager, const Key& fine, const Key& coarse,
+                           const Tensor& features, const PoolOptions& options, bool transposed) {
+  const auto table = [&](bool reversed) {
+    return manager.kernel_map(fine, coarse, options.region, reversed);
+  };
+  auto [output, counts] = detail::pool_windows(
+      features, table(transposed), [&] { return table(!transposed); }, options.reduce);
+  return {.features = output,
+          .key = transposed ? fine : coarse,
+          .counts = options.with_counts ? counts : Tensor()};
+}
+
+}  // namespace
+
+Pooled pool(CoordinateManager& manager, const Key& key, const Tensor& features,
+            const PoolOptions& options) {
+  check_input("pool", manager.coordinates(key), features, options.reduce);
+  TORCH_CHECK(!options.expand_coordinates, "pool: only a transposed pooling expands coordinates");
+  const Axes stride = per_axis("stride", options.stride, manager.dimension());
+  const Key coarse =
+      options.target ? manager.resolve(*options.target) : manager.stride(key, stride);
+  if (!options.region.tiles(stride)) {
+    return pool_through_tables(manager, key, coarse, features, options, /*transposed=*/false);
+  }
+  const Grouping cells = manager.cell_map(key, coarse, manager.coarser_stride(key, stride));
+  return {.features = dynamic_scatter(features, cells, options.reduce),
+          .key = coarse,
+          .counts = options.with_counts ? cells.offsets().diff() : Tensor()};
+}
+
+Pooled pool_transpose(CoordinateManager& manager, const Key& key, const Tensor& features,
+                      const PoolOptions& options) {
+  TORCH_CHECK(options.reduce == "sum" || options.reduce == "mean",
+              "pool_transpose: reduce must be 'sum' or 'mean', got '", options.reduce, "'");
+  check_input("pool_transpose", manager.coordinates(key), features, options.reduce);
+  const Axes stride = per_axis("stride", options.stride, manager.dimension());
+  const bool by_cell = options.region.tiles(stride);
+  std::optional<Key> known = manager.finer(key, stride);
+  if (options.target) {
+    known = manager.resolve(*options.target);
+  } else if (options.expand_coordinates) {
+    known.reset();
+  }
+  const Key fine = known
+                       ? *known
+                       : manager.expand(key, by_cell ? KernelRegion::cell(stride) : options.region,
+                                        stride, /*transposed=*/true);
+  if (!by_cell) {
+    return pool_through_tables(manager, fine, key, features, options, /*transposed=*/true);
+  }
+  // A row has one contributor at most, so the mean is the sum.
+  const Grouping cells = manager.cell_map(fine, key, key.tensor_stride);
+  return {.features = detail::spread(features, cells),
+          .key = fine,
+          .counts = options.with_counts ? cells.point_to_voxel().ge(0).to(at::kInt) : Tensor()};
+}
+
+Pooled global_pool(CoordinateManager& manager, const Key& key, const Tensor& features,
+                   std::string_view reduce) {
+  check_input("global_pool", manager.coordinates(key), features, reduce);
+  const CoordinateManager::Origin origin = manager.origin(key);
+  return {.features = dynamic_scatter(features, origin.samples, reduce),
+          .key = origin.key,
+          .counts = {}};
+}
+
+}  // namespace voxops

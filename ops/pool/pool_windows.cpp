@@ -1,0 +1,111 @@
+#include "voxops/ops/pool/pool_windows.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/pool/pool_impl.h"
+
+namespace voxops {
+namespace {
+
+using at::Tensor;
+using OptionalTensor = std::optional<Tensor>;
+using Outputs = std::tuple<Tensor, Tensor, Tensor>;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+constexpr const char* kOp = "pool";
+
+/// The winners are empty unless this is a maximum whose gradient `reverse` announces.
+Outputs pool_kernel(const Tensor& features, const Tensor& neighbors, const OptionalTensor& reverse,
+                    std::string_view reduce) {
+  const reduce_t reduction = parse_reduction(kOp, "reduce", reduce);
+  Argument(kOp, "features", features).dims(2).floating();
+  Argument(kOp, "neighbors", neighbors).dims(2).columns(0, INT32_MAX).dtype(at::kInt);
+  if (reverse) {
+    Argument(kOp, "reverse", *reverse).shape({features.size(0), neighbors.size(1)});
+  }
+  const bool with_winners = reduction == MAX && reverse;
+  auto [output, counts, winners] =
+      pool_forward_impl(features.contiguous(), neighbors.contiguous(), reduction, with_winners);
+  return {output, counts, with_winners ? winners : counts.new_empty({0, features.size(1)})};
+}
+
+Tensor pool_backward_kernel(const Tensor& grad, const Tensor& reverse, const Tensor& counts,
+                            const Tensor& winners, std::string_view reduce) {
+  const reduce_t reduction = parse_reduction(kOp, "reduce", reduce);
+  Argument(kOp, "grad", grad).dims(2).floating();
+  Argument(kOp, "reverse", reverse).dims(2).columns(0, INT32_MAX).dtype(at::kInt);
+  Argument(kOp, "counts", counts).dtype(at::kInt).shape({grad.size(0)});
+  if (reduction == MAX) {
+    Argument(kOp, "winners", winners).dtype(at::kInt).shape(grad.sizes());
+  }
+  return pool_backward_impl(grad.contiguous(), reverse.contiguous(),
+                            reduction == MEAN ? OptionalTensor(counts.contiguous()) : std::nullopt,
+                            reduction == MAX ? OptionalTensor(winners.contiguous()) : std::nullopt);
+}
+
+Outputs call_pool(const Tensor& features, const Tensor& neighbors, const OptionalTensor& reverse,
+                  std::string_view reduce) {
+  return torch_operator<pool_kernel>("voxops::_pool").call(features, neighbors, reverse, reduce);
+}
+
+struct PoolWindows : torch::autograd::Function<PoolWindows> {
+  static variable_list forward(AutogradContext* context, const Tensor& features,
+                               const Tensor& neighbors, const Tensor& reverse,
+                               std::string_view reduce) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    auto [output, counts, winners] = call_pool(features, neighbors, reverse, reduce);
+    context->save_for_backward({reverse, counts, winners});
+    context->saved_data["reduce"] = std::string(reduce);
+    context->set_materialize_grads(false);
+    return {output, counts, winners};
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    variable_list result(4);
+    if (grads[0].defined()) {
+      result[0] = torch_operator<pool_backward_kernel>("voxops::_pool_backward")
+                      .call(grads[0], saved[0], saved[1], saved[2],
+                            context->saved_data["reduce"].toStringView());
+    }
+    return result;
+  }
+};
+
+Outputs pool_autograd(const Tensor& features, const Tensor& neighbors,
+                      const OptionalTensor& reverse, std::string_view reduce) {
+  if (!needs_derivative(features)) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return call_pool(features, neighbors, reverse, reduce);
+  }
+  TORCH_CHECK(reverse.has_value(), kOp, ": a gradient needs the reverse table");
+  const variable_list outputs = PoolWindows::apply(features, neighbors, *reverse, reduce);
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+}  // namespace
+
+std::tuple<Tensor, Tensor> detail::pool_windows(const Tensor& features, const Tensor& neighbors,
+                                                c10::function_ref<Tensor()> reverse,
+                                                std::string_view reduce) {
+  const OptionalTensor table =
+      needs_derivative(features) ? OptionalTensor(reverse()) : std::nullopt;
+  auto [output, counts, winners] = call_pool(features, neighbors, table, reduce);
+  return {output, counts};
+}
+
+TORCH_LIBRARY_FRAGMENT(voxops, library) {
+  define_operator(library,
+                  "_pool(Tensor features, Tensor neighbors, Tensor? reverse, str reduce)"
+                  " -> (Tensor output, Tensor counts, Tensor winners)",
+                  kernel<pool_kernel>(), kernel<pool_autograd>());
+  define_operator(library,
+                  "_pool_backward(Tensor grad, Tensor reverse, Tensor counts, Tensor winners,"
+                  " str reduce) -> Tensor",
+                  kernel<pool_backward_kernel>());
+}
+
+}  // namespace voxops
