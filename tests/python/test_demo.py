@@ -144,8 +144,11 @@ assert torch.equal(plain.kernel_map(x.C), table.long())
 parents, counts = plain.parents(x.C)
 there_and_back = voxops.pool_transpose(voxops.pool(x, 2, 2), 2, 2).F
 torch.testing.assert_close(plain.pool(x.F, parents, counts)[parents], there_and_back)
+import voxops.minkowski, voxops.mmcv  # They stand in for the peers that the benchmark looks for.
+sys.modules.update({"MinkowskiEngine": voxops.minkowski, "mmcv.ops": voxops.mmcv})
 operators.main()
 """
     benchmarks = Path(__file__).parents[2] / "benchmarks"
     output = run_python(code, benchmarks, tmp_path / "scan.bin", "--columns=4", "--rounds=1")
     assert len(re.findall(r"voxops +[\d.]+ +plain +[\d.]+", output)) >= 10
+    assert "MinkowskiEngine" in output and "mmcv" in output

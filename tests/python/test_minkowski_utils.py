@@ -41,7 +41,7 @@ def test_sparse_quantize_options(kind, flags):
         kind(np.float32([[1], [2], [3], [4]])) if with_features else None,
         kind(np.int32([7, 7, 1, 2])) if with_labels else None,
         255,
-        return_index=maps >= 1,
+        return_index=np.bool_(maps >= 1),
         return_inverse=maps == 2,
         return_maps_only=bool(maps_only),
         quantization_size=2,

@@ -160,6 +160,11 @@ def test_a_generator_overrides_the_layer_and_either_may_expand(device):
         assert (generator.kernel_volume, line(layer(coarse))) == (2, {3: 1, -1: 1})
 
 
+def test_a_layer_refuses_another_dimension():
+    with pytest.raises(AssertionError, match="dimension is 1"):
+        pooling("SumPooling", 2, 2)(voxops.to_sparse(torch.ones(1, 1, 2, 2)))
+
+
 def test_a_raw_target_is_labelled(device):
     x, target = sparse({0: 1, 1: 2, 4: 4}, device), torch.tensor([[0, 0], [0, 8]], device=device)
     native, theirs = (
@@ -235,6 +240,7 @@ def test_modules_are_copied(duplicate):
         ("as many rows", lambda x, _: voxops.pool(x._sibling(x.F[:1]), 3)),
         ("must divide", lambda x, _: voxops.pool_transpose(x, 2, 2)),
         ("kernel_size must give at most", lambda x, _: voxops.pool(x, 2**30)),
+        ("kernel_size must fit", lambda x, _: voxops.pool(x, 10**30)),
         ("kernel_size must hold", lambda x, _: voxops.pool(x, 0)),
         ("kernel_size must hold 1 or 1", lambda x, _: voxops.pool(x, [3, 3])),
         ("kernel_size must be an int", lambda x, _: voxops.pool(x, 2.5)),

@@ -78,6 +78,9 @@ def test_samples_with_one_voxel_or_none(device):
     assert x.coordinates_at(1).shape == (0, 1)
     with pytest.raises(IndexError):
         x.features_at(3)
+    for shift in (-1, 2**30):
+        with pytest.raises(ValueError, match="split by sample"):
+            ME.SparseTensor(x.F, coords + shift).features_at(0)
 
 
 def test_arithmetic_on_different_maps(device):

@@ -44,13 +44,16 @@ def as_floats(name: str, values: Floats) -> list[float]:
 
 def as_ints(name: str, values: Ints) -> list[int]:
     """A whole number or a flat sequence of them, as a list."""
-    if type(values) is int:
+    if type(values) is int and values.bit_length() <= 63:  # The usual case, on every layer's path.
         return [values]
     plain: Any = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
     try:
-        return [operator.index(v) for v in (plain if isinstance(plain, Sequence) else [plain])]
+        ints = [operator.index(v) for v in (plain if isinstance(plain, Sequence) else [plain])]
     except TypeError:
         raise TypeError(f"{name} must be an int or a sequence of them, got {values!r}") from None
+    if any(value.bit_length() > 63 for value in ints):
+        raise ValueError(f"{name} must fit in 64 bits, got {values!r}")
+    return ints
 
 
 def floor_to_int32(name: str, values: Tensor) -> Tensor:

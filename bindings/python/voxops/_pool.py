@@ -16,7 +16,7 @@ from voxops._sparse.tensor import SparseTensor
 Target = CoordinateMapKey | SparseTensor | Tensor | None
 
 
-def _check_sparse(x: SparseTensor) -> None:
+def check_sparse(x: SparseTensor) -> None:
     if not isinstance(x, SparseTensor):
         raise TypeError(f"the input must be a SparseTensor, got {type(x).__name__}")
 
@@ -48,7 +48,7 @@ def run_pooling(
     with_counts: bool = False,
 ) -> tuple[SparseTensor, Tensor]:
     """For layers, which have converted their arguments once."""
-    _check_sparse(x)
+    check_sparse(x)
     manager, source = x.coordinate_manager, x.coordinate_map_key._native
     rows = None if target is None else _target_key(x, target, stride, transposed)._native
     features, key, counts = manager._native.pool(
@@ -123,7 +123,7 @@ def pool_transpose(
 
 def global_pool(x: SparseTensor, reduce: str = "mean") -> SparseTensor:
     """One row for each sample that has any, ascending, at the coordinates (sample, 0, ..., 0)."""
-    _check_sparse(x)
+    check_sparse(x)
     manager = x.coordinate_manager
     features, key = manager._native.global_pool(x.coordinate_map_key._native, x.F, reduce)
     return x._sibling(features, manager._wrap(key))

@@ -36,7 +36,9 @@ class KernelRegion:
 
     def offsets(self, dimension: int) -> Tensor:
         """int32 [K, dimension], dilated, in units of the tensor stride."""
-        flat = self._native.offsets([1] * max(dimension, 1))
+        if dimension < 1:
+            raise ValueError(f"dimension must be positive, got {dimension}")
+        flat = self._native.offsets([1] * dimension)
         return torch.tensor(flat, dtype=torch.int32).view(-1, dimension)
 
     def __reduce__(self) -> tuple[Any, ...]:

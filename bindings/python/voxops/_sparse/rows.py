@@ -6,6 +6,7 @@ from torch import Tensor
 from voxops._native import ops
 from voxops._sparse.modes import QuantizationMode
 
+_MAX_LISTED_SAMPLES = 2**22  # Even an unused sample number costs a tensor.
 _REDUCTIONS = {
     QuantizationMode.UNWEIGHTED_AVERAGE: "mean",
     QuantizationMode.UNWEIGHTED_SUM: "sum",
@@ -51,6 +52,10 @@ def rows_per_sample(samples: Tensor) -> list[Tensor]:
     """The rows of each sample from 0 to the largest, in their order."""
     if len(samples) == 0:
         return []
-    if int(samples.min()) < 0:
-        raise ValueError("coordinates with a negative sample index cannot be split by sample")
+    low, high = torch.stack(samples.aminmax()).tolist()
+    if low < 0 or high >= _MAX_LISTED_SAMPLES:
+        raise ValueError(
+            f"to be split by sample, coordinates must number them from 0 to below "
+            f"{_MAX_LISTED_SAMPLES}, got {low} to {high}"
+        )
     return list(samples.argsort(stable=True).split(samples.bincount().tolist()))

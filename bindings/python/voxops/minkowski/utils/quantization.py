@@ -106,7 +106,8 @@ def sparse_quantize(
         return (voxels.index, voxels.inverse) if return_inverse else voxels.index
 
     results = [voxels.coords] if labels is None else [voxels.coords, voxels.labels]
-    results += [voxels.index] * return_index + [voxels.inverse] * return_inverse
+    if return_index:
+        results += [voxels.index, voxels.inverse] if return_inverse else [voxels.index]
     if labels is not None:
         results = _typed_like(coordinates, *results)
     if features is not None:
