@@ -37,6 +37,7 @@ Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                                            c10::dtype_or_default(dtype));
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): ATen sets the signature.
 const Tensor& resize(const Tensor& self, at::IntArrayRef size,
                      std::optional<at::MemoryFormat> format) {
   if (self.sizes() == size && !format) {
@@ -55,6 +56,7 @@ const Tensor& resize(const Tensor& self, at::IntArrayRef size,
   self.unsafeGetTensorImpl()->empty_tensor_restride(format.value_or(at::MemoryFormat::Contiguous));
   return self;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 /// The same memory as a CPU tensor, which only a simulator can offer.
 Tensor seen_from_host(const Tensor& tensor) {

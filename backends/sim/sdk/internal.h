@@ -79,7 +79,9 @@ auto row_less(Matrix<const T> rows) {
 template <class T>
 void sort_rows(Matrix<const T> rows, std::span<int32_t> order) {
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, row_less(rows));
+  std::ranges::sort(order, [less = row_less(rows)](int32_t a, int32_t b) {
+    return a < b ? !less(b, a) : less(a, b);
+  });
 }
 
 /// Calls `body` with the positions of each distinct row, in ascending order of the rows. `order` is
