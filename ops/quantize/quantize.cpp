@@ -43,7 +43,8 @@ std::tuple<Tensor, Tensor, Tensor> quantize_integers(Tensor rows, std::vector<do
   const auto is_whole = [](double size) { return size == std::floor(size) && size < 0x1p31; };
   const auto is_one = [](double size) { return size == 1; };
   if (std::ranges::all_of(sizes, is_whole) && !std::ranges::all_of(sizes, is_one)) {
-    rows = rows.div(at::tensor(sizes).to(rows.options()), "floor");
+    const Tensor steps = at::tensor(sizes).to(rows.scalar_type());
+    rows = rows.div(steps.to(rows.options(), /*non_blocking=*/true), "floor");
     std::ranges::fill(sizes, 1.0);
   }
   const bool narrows = rows.scalar_type() == at::kLong && coord_dtype == at::kInt;
