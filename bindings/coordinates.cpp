@@ -3,6 +3,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "bindings.h"
+#include "voxops/ops/convolution/convolution.h"
 #include "voxops/ops/coordinates/manager.h"
 #include "voxops/ops/pool/pool.h"
 
@@ -111,6 +112,19 @@ void bind_manager(py::module_& module) {
                  (transposed ? pool_transpose : pool)(self, key, features, options);
              return std::tuple(output, rows, counts);
            }))
+      .def("convolve",
+           released([](Manager& self, const Key& key, const Tensor& features, const Tensor& weight,
+                       const KernelRegion& region, const Axes& stride, int64_t groups,
+                       const std::optional<Key>& target, bool transposed, bool expand,
+                       const std::optional<Tensor>& bias, const std::optional<Tensor>& residual,
+                       bool relu) {
+             const ConvolutionOptions options{region, stride, groups,   target,
+                                              expand, bias,   residual, relu};
+             const Convolved result =
+                 (transposed ? convolve_transpose : convolve)(self, key, features, weight, options);
+             return std::tuple(result.features,
+                               result.key == key ? std::nullopt : std::optional(result.key));
+           }))
       .def("global_pool", released([](Manager& self, const Key& key, const Tensor& features,
                                       const std::string& reduce) {
              const Pooled pooled = global_pool(self, key, features, reduce);
@@ -124,6 +138,7 @@ void bind_coordinates(py::module_& module) {
   bind_key(module);
   bind_region(module);
   bind_manager(module);
+  module.def("convolution_path", released(&convolution_path));
 }
 
 }  // namespace voxops::bindings

@@ -3,6 +3,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "bindings.h"
+#include "voxops/ops/masked/masked_mmcv.h"
 #include "voxops/ops/scatter/scatter_mmcv.h"
 #include "voxops/ops/voxelize/voxel_grid.h"
 #include "voxops/ops/voxelize/voxelize_mmcv.h"
@@ -40,6 +41,12 @@ void bind_mmcv(pybind11::module_& module) {
              wrap_pybind_function_no_gil(&mmcv::dynamic_point_to_voxel_backward),
              "Overwrite grad_feats.", "grad_feats"_a, "grad_reduced_feats"_a, "feats"_a,
              "reduced_feats"_a, "coors_idx"_a, "reduce_count"_a, "reduce_type"_a);
+  module.def("masked_im2col_forward", wrap_pybind_function_no_gil(&mmcv::masked_im2col_forward),
+             "Fill a column of col with the window of each listed pixel.", "im"_a, "mask_h_idx"_a,
+             "mask_w_idx"_a, "col"_a, "kernel_h"_a, "kernel_w"_a, "pad_h"_a, "pad_w"_a);
+  module.def("masked_col2im_forward", wrap_pybind_function_no_gil(&mmcv::masked_col2im_forward),
+             "Assign a column of col to each listed pixel of im.", "col"_a, "mask_h_idx"_a,
+             "mask_w_idx"_a, "im"_a, "height"_a, "width"_a, "channels"_a);
 }
 
 }  // namespace voxops::bindings

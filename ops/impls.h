@@ -2,7 +2,9 @@
 
 // Every `_impl` and REGISTER_DEVICE_IMPL: the one header that a backend needs.
 
+#include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
+#include "voxops/ops/masked/masked_impl.h"
 #include "voxops/ops/pool/pool_impl.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"

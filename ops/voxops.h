@@ -2,7 +2,9 @@
 
 // Every operator, for C++ programs. Each picks its backend from its tensors' device.
 
+#include "voxops/ops/convolution/convolution.h"
 #include "voxops/ops/coordinates/manager.h"
+#include "voxops/ops/masked/masked.h"
 #include "voxops/ops/pool/pool.h"
 #include "voxops/ops/quantize/quantize.h"
 #include "voxops/ops/scatter/grouping.h"

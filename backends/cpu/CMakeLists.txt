@@ -8,3 +8,6 @@ target_compile_options(voxops_backend_cpu PRIVATE -fno-trapping-math -fopenmp-si
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(voxops_backend_cpu PRIVATE -mprfchw)  # A no-op where it is unknown.
 endif()
+# Half of a convolution's speed. Its last bits thus differ where the processor has no FMA.
+set_source_files_properties(convolution/gather_product.cpp convolution/weight_gradient.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

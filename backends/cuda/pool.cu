@@ -1,37 +1,17 @@
 #include "pool.h"
 #include "support/accumulator.cuh"
 #include "support/launch.cuh"
+#include "support/neighbors.cuh"
 
 namespace voxops::cuda {
 namespace {
 
-/// Calls use(offset, source row, values) for the neighbours of `row` in order, with one pack of
-/// each. Most entries are gaps, so 32 are first reduced to a mask, and then only those present are
-/// loaded.
+/// for_each_neighbor() with one pack of each neighbour of `row`.
 template <class Values, class Use>
-__device__ void for_each_neighbor(const Gather& gather, int64_t row, int64_t packs, int64_t pack,
-                                  const Use& use) {
-  const int32_t* entries = gather.table + row * gather.volume;
-  const auto* source = static_cast<const Values*>(gather.source) + pack;
-  for (int first = 0; first < gather.volume; first += 32) {
-    unsigned present = 0;
-#pragma unroll 9
-    for (int i = 0; i < min(32, gather.volume - first); ++i) {
-      present |= unsigned{static_cast<unsigned>(entries[first + i]) < gather.source_rows} << i;
-    }
-    while (present != 0) {  // Two loads are in flight.
-      const int a = first + __ffs(present) - 1;
-      present &= present - 1;
-      const int b = present != 0 ? first + __ffs(present) - 1 : a;
-      present &= present - 1;
-      const Values from_a = source[entries[a] * packs];
-      const Values from_b = source[entries[b] * packs];
-      use(a, entries[a], from_a);
-      if (b != a) {
-        use(b, entries[b], from_b);
-      }
-    }
-  }
+__device__ void gather_packs(const Gather& gather, int64_t row, int64_t packs, int64_t pack,
+                             const Use& use) {
+  for_each_neighbor(gather.table + row * gather.volume, gather.volume, gather.source_rows,
+                    static_cast<const Values*>(gather.source) + pack, packs, use);
 }
 
 template <class T, bool kMax, int kLanes>
@@ -50,14 +30,13 @@ __global__ void pool_forward(Gather gather, bool mean, int32_t* counts, int32_t*
             static_cast<unsigned>(gather.table[row * gather.volume + offset]) < gather.source_rows;
       }
     } else {
-      for_each_neighbor<Values>(gather, row, packs, pack,
-                                [&](int offset, int, const Values& values) {
-                                  ++count;
+      gather_packs<Values>(gather, row, packs, pack, [&](int offset, int, const Values& values) {
+        ++count;
 #pragma unroll
-                                  for (int lane = 0; lane < kLanes; ++lane) {
-                                    running.add(lane, values.lane[lane], offset);
-                                  }
-                                });
+        for (int lane = 0; lane < kLanes; ++lane) {
+          running.add(lane, values.lane[lane], offset);
+        }
+      });
       static_cast<Values*>(gather.output)[item] = running.template result<T>(mean ? count : 1);
       if (kMax && winners != nullptr) {
         reinterpret_cast<Pack<int32_t, kLanes>*>(winners)[item] = running.winners;
@@ -77,7 +56,7 @@ __global__ void pool_backward(Gather gather, const int32_t* counts, const int32_
     const int64_t row = item / packs;
     const int64_t pack = item - row * packs;
     Accumulator<Real<T>, false, kLanes> running;
-    for_each_neighbor<Values>(
+    gather_packs<Values>(
         gather, row, packs, pack, [&](int offset, int source, const Values& values) {
           Pack<int32_t, kLanes> won{};
           if (winners != nullptr) {

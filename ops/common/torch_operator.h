@@ -5,7 +5,10 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <cstdint>
 #include <type_traits>
+
+#include "voxops/ops/common/derivative.h"
 
 namespace voxops {
 
@@ -22,19 +25,17 @@ const auto& torch_operator(const char* name) {
 /// the device table alone picks the backend. Under autocast it runs in the dtypes it is given.
 void define_operator(torch::Library& library, const char* schema, torch::CppFunction kernel);
 
+enum class Autocast : std::uint8_t {
+  as_given,
+  lower,  ///< as for torch's convolutions; an argument named `mask` is left alone
+};
+
 /// The same, with a derivative.
 void define_operator(torch::Library& library, const char* schema, torch::CppFunction kernel,
-                     torch::CppFunction autograd);
+                     torch::CppFunction autograd, Autocast autocast = Autocast::as_given);
 
 /// Defines an operator that only calls others, and inherits their derivatives and fake rules.
 void define_composite(torch::Library& library, const char* schema, torch::CppFunction kernel);
-
-/// Whether autograd must see a call on this input. A forward-mode tangent counts, so that it raises
-/// instead of being dropped.
-inline bool needs_derivative(const at::Tensor& input) {
-  return input.defined() && ((input.requires_grad() && c10::GradMode::is_enabled()) ||
-                             input._fw_grad(/*level=*/0).defined());
-}
 
 template <auto kKernel>
 torch::CppFunction kernel() {

@@ -14,6 +14,9 @@
 
 namespace voxops {
 
+/// Makes a plan from a table whose entries number `sources` rows. Only the same backend reads it.
+using TablePlanner = DeviceTable<std::vector<at::Tensor>(const at::Tensor& table, int64_t sources)>;
+
 /// unique_rows_impl, which also returns a copy of the distinct rows, first.
 VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     const at::Tensor& coords)>

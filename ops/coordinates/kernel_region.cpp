@@ -15,6 +15,10 @@ void check_positive(const char* name, c10::IntArrayRef values) {
               " must hold values from 1 to 2^31 - 1, got ", values);
 }
 
+bool all_odd(const Axes& sides) {
+  return std::ranges::all_of(sides, [](int64_t side) { return side % 2 != 0; });
+}
+
 }  // namespace
 
 Axes per_axis(const char* name, c10::IntArrayRef values, int64_t dimension) {
@@ -40,8 +44,7 @@ KernelRegion KernelRegion::cube(Axes size, Axes dilation) {
 }
 
 KernelRegion KernelRegion::cross(Axes size, Axes dilation) {
-  TORCH_CHECK(std::ranges::all_of(size, [](int64_t side) { return side % 2 != 0; }),
-              "kernel_size must be odd for a cross, got ", c10::IntArrayRef(size));
+  TORCH_CHECK(all_odd(size), "kernel_size must be odd for a cross, got ", c10::IntArrayRef(size));
   return {Kind::cross, std::move(size), {}, std::move(dilation)};
 }
 
@@ -116,6 +119,14 @@ std::vector<int32_t> KernelRegion::offsets(c10::IntArrayRef spacing) const {
 
 bool KernelRegion::tiles(c10::IntArrayRef stride) const {
   return kind_ != Kind::custom && stride.equals(per_axis("kernel_size", size_, std::ssize(stride)));
+}
+
+bool KernelRegion::is_point(int64_t dimension) const {
+  return volume(dimension) == 1 && all_steps(dimension) == Axes(dimension, 0);
+}
+
+bool KernelRegion::is_symmetric() const {
+  return kind_ == Kind::cube && all_odd(size_);
 }
 
 }  // namespace voxops

@@ -37,6 +37,12 @@ class VOXOPS_API KernelRegion {
   /// Whether size equals stride, so that pooling works on whole cells of the coarser grid.
   bool tiles(c10::IntArrayRef stride) const;
 
+  /// Whether the only offset is 0.
+  bool is_point(int64_t dimension) const;
+
+  /// Whether this is a cube whose offsets, in reverse order, are their own negatives.
+  bool is_symmetric() const;
+
  private:
   enum class Kind : std::uint8_t { cube, cross, custom, cell };
 

@@ -1,5 +1,6 @@
 #include "voxops/ops/coordinates/manager.h"
 
+#include <ATen/ops/arange.h>
 #include <c10/core/InferenceMode.h>
 
 #include <algorithm>
@@ -10,7 +11,6 @@
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/coordinates/coordinate_sets.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
-#include "voxops/ops/coordinates/coordinates_impl.h"
 
 namespace voxops {
 namespace {
@@ -262,25 +262,49 @@ Tensor CoordinateManager::search(Map& map, const Tensor& queries,
   return neighbor_search_impl(map.coords, *map.plan, queries, offsets);
 }
 
-Tensor CoordinateManager::kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,
-                                     bool reversed) {
-  const Transaction transaction(*this);
+CoordinateManager::KernelMap& CoordinateManager::cached_map(const Key& fine, const Key& coarse,
+                                                            const KernelRegion& region,
+                                                            bool with_reverse) {
   Map& sources = map_of(fine);
   const Map& targets = map_of(coarse);
-  check_has_grid(fine);
+  const bool is_identity = &sources == &targets && region.is_point(dimension_);
+  if (!is_identity) {
+    check_has_grid(fine);
+  }
   const std::pair geometry(targets.number, region.offsets(fine.tensor_stride));
   const int64_t volume = std::ssize(geometry.second) / dimension_;
-  const int64_t rows = std::max(reversed ? sources.coords.size(0) : 0, targets.coords.size(0));
+  const int64_t rows = std::max(with_reverse ? sources.coords.size(0) : 0, targets.coords.size(0));
   TORCH_CHECK(rows * volume <= kMaxTableEntries, "the ", rows, " rows times the ", volume,
               " offsets of kernel_size must be at most ", kMaxTableEntries);
   KernelMap& cached = sources.kernel_maps[geometry];
   if (!cached.neighbors.defined()) {
-    cached.neighbors = search(sources, targets.coords, geometry.second);
+    cached.neighbors = is_identity ? at::arange(rows, sources.coords.options()).unsqueeze(1)
+                                   : search(sources, targets.coords, geometry.second);
   }
-  if (reversed && !cached.reverse.defined()) {
+  if (with_reverse && !cached.reverse.defined()) {
     cached.reverse = reverse_neighbors_impl(cached.neighbors, sources.coords.size(0));
   }
+  return cached;
+}
+
+Tensor CoordinateManager::kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,
+                                     bool reversed) {
+  const Transaction transaction(*this);
+  const KernelMap& cached = cached_map(fine, coarse, region, reversed);
   return reversed ? cached.reverse : cached.neighbors;
+}
+
+CoordinateManager::Planned CoordinateManager::planned_map(const Key& fine, const Key& coarse,
+                                                          const KernelRegion& region, bool reversed,
+                                                          const TablePlanner& planner) {
+  const Transaction transaction(*this);
+  KernelMap& cached = cached_map(fine, coarse, region, reversed);
+  const Tensor& table = reversed ? cached.reverse : cached.neighbors;
+  const std::pair purpose(reversed, &planner);
+  if (!cached.plans.contains(purpose)) {
+    cached.plans.emplace(purpose, planner(table, map_of(reversed ? coarse : fine).coords.size(0)));
+  }
+  return {.table = table, .plan = cached.plans.at(purpose)};
 }
 
 Tensor CoordinateManager::locate(Map& map, const Tensor& coords, const Axes& cell) {

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/coordinates/kernel_region.h"
 #include "voxops/ops/coordinates/map_key.h"
 #include "voxops/ops/scatter/grouping.h"
@@ -42,6 +43,10 @@ class VOXOPS_API CoordinateManager {
   struct Origin {
     Key key;
     Grouping samples;
+  };
+  struct Planned {
+    at::Tensor table;
+    std::vector<at::Tensor> plan;
   };
   /// A map without its caches. The numbers count maps in the order of records().
   struct Record {
@@ -93,6 +98,10 @@ class VOXOPS_API CoordinateManager {
   at::Tensor kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,
                         bool reversed = false);
 
+  /// kernel_map(), with what `planner` makes of it. That is cached too.
+  Planned planned_map(const Key& fine, const Key& coarse, const KernelRegion& region, bool reversed,
+                      const TablePlanner& planner);
+
   /// Groups the rows of `fine` by the row of `coarse` whose cell of size `cell` holds them.
   Grouping cell_map(const Key& fine, const Key& coarse, at::IntArrayRef cell);
 
@@ -107,6 +116,7 @@ class VOXOPS_API CoordinateManager {
   struct KernelMap {
     at::Tensor neighbors;
     at::Tensor reverse;
+    std::map<std::pair<bool, const TablePlanner*>, std::vector<at::Tensor>> plans;
   };
   struct Map : Record {
     int64_t number = -1;
@@ -127,6 +137,8 @@ class VOXOPS_API CoordinateManager {
   Map& origin_with(const at::Tensor& coords);
   at::Tensor checked(const at::Tensor& coords) const;
   at::Tensor search(Map& map, const at::Tensor& queries, const std::vector<int32_t>& offsets);
+  KernelMap& cached_map(const Key& fine, const Key& coarse, const KernelRegion& region,
+                        bool with_reverse);
   at::Tensor locate(Map& map, const at::Tensor& coords, const Axes& cell);
 
   int64_t dimension_;

@@ -41,6 +41,7 @@ def test_the_conformance_command():
 def test_the_tests_that_take_any_device():
     names = (
         "conformance",
+        "convolution",
         "errors",
         "mmcv",
         "native_api",

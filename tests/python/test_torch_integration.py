@@ -10,6 +10,17 @@ ops = torch.ops.voxops
 GRID = [0.5, 0.5, 1.0], [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0]
 
 
+def convolution_plans(table):
+    """Valid plans of a table and its reverse, and its pairs, for the backends of this tree."""
+    offsets, targets = (table.T >= 0).nonzero().T
+    pairs = torch.stack([table[targets, offsets], targets.int()], 1)
+    starts = torch.searchsorted(
+        offsets.contiguous(), torch.arange(table.shape[1] + 1, device=table.device)
+    )
+    order = [torch.arange(len(table), device=table.device, dtype=torch.int32)]
+    return order, order, [pairs, starts]
+
+
 def samples(device, dtype):
     """Arguments for every operator in torch.ops.voxops."""
     points = torch.randn(40, 4, device=device, dtype=dtype)
@@ -25,7 +36,37 @@ def samples(device, dtype):
     )
     near, back = (manager.neighbors(key, key, 3, reverse=reverse) for reverse in (False, True))
     pooled, counts, offsets = ops._pool(points, near, back, "max")
+    weight = torch.randn(3, 2, 6, device=device, dtype=dtype)
+    learned, bias = weight.clone().requires_grad_(), weight[0, 0].clone().requires_grad_()
+    plan, back_plan, pairs = convolution_plans(near)
+    rows, image = points.repeat(1, 2)[:, :6], points.view(2, 2, 5, 8)
+    mask, filters = image[:, 0, 1:-1] > 0, weight.permute(2, 1, 0)[..., None].contiguous()
+    last = image.contiguous(memory_format=torch.channels_last).requires_grad_()
     return {
+        "_sum_rows": [(points,)],
+        "_convolve": [
+            (leaf, learned, 2, bias, None, False, near, plan, back, back_plan, False, pairs),
+            (points, weight, 2, None, rows, True, near, plan, None, [], False, []),
+        ],
+        "_convolve_backward_input": [(rows, weight, 2, near, plan, True)],
+        "_convolve_backward_weight": [(points, rows, weight, 2, near, pairs)],
+        "masked_conv2d": [
+            (image, mask, filters),
+            (last, mask, filters.clone().requires_grad_(), bias),
+        ],
+        "_masked_conv2d_backward": [
+            (
+                rows[:, :1].new_ones(2, 6, 3, 8),
+                image,
+                mask,
+                filters,
+                [1],
+                [0],
+                [1],
+                1,
+                [True, False, True],
+            )
+        ],
         "unique_rows": [(coords,), (coords.long(),)],
         "_quantize_points": [(points, [0.5], torch.int32), (coords, [2.0], torch.int64)],
         "_voxel_labels": [(labels, *ops.unique_rows(coords), -100)],
@@ -113,6 +154,9 @@ def pipeline(points, weight):
         voxops.dynamic_scatter(features, means.grouping, "max").features,
         voxops.hard_voxelize([points, points + 0.1], *GRID, 3).points,
         voxops.quantize(points, 0.5, features=features, reduce="sum").features,
+        voxops.masked_conv2d(
+            features[..., None, None], points[:, :1, None], weight[..., None, None]
+        ),
     )
 
 

@@ -31,7 +31,17 @@ def everything(points):
     for reduce in ("sum", "mean", "max"):
         reduced = voxops.dynamic_scatter(leaf, grouping, reduce).features
         outputs += [reduced.detach(), *torch.autograd.grad(reduced, leaf, reduced)]
-    return outputs + pooling_pass(leaf[:, :8], (points * torch.tensor(8.0)).int())
+    coords = (points * torch.tensor(8.0)).int()
+    return outputs + pooling_pass(leaf[:, :8], coords) + convolution_pass(leaf[:, :8], coords)
+
+
+def convolution_pass(features, coords):
+    """Whole numbers, whose sums are the same in any order and so on every backend."""
+    x = voxops.SparseTensor(features.detach().clamp(-1, 1).round().requires_grad_(), coords)
+    weight = torch.arange(16 * 64, device=x.device).remainder(3).sub(1.0).view(16, 8, 8)
+    coarse = voxops.convolve(x, weight.requires_grad_(), 2, 2)
+    fine = voxops.convolve_transpose(coarse, weight, 2, 2).F
+    return [fine.detach(), *torch.autograd.grad(fine, (x.F, weight), fine.sign())]
 
 
 def pooling_pass(features, coords):

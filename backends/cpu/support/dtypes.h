@@ -10,6 +10,11 @@ namespace voxops::cpu {
 template <class T>
 using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
+/// A tensor of `T` as one of `Real<T>`.
+inline at::Tensor widened(const at::Tensor& tensor) {
+  return tensor.element_size() == 2 ? tensor.to(at::kFloat) : tensor;
+}
+
 /// Calls `body` with a value of the floating type `dtype`.
 template <class Body>
 decltype(auto) with_float(at::ScalarType dtype, const Body& body) {

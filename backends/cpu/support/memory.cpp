@@ -22,8 +22,9 @@ void prefer_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t by
 
 }  // namespace
 
-at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype) {
-  at::Tensor tensor = at::detail::empty_cpu(shape, dtype);
+at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype,
+                    std::optional<at::MemoryFormat> format) {
+  at::Tensor tensor = at::detail::empty_cpu(shape, dtype, /*pin_memory=*/false, format);
   prefer_huge_pages(tensor.mutable_data_ptr(), tensor.nbytes());
   return tensor;
 }

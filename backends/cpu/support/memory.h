@@ -8,7 +8,8 @@
 namespace voxops::cpu {
 
 /// An uninitialised tensor that the caller will write in full.
-at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype);
+at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype,
+                    std::optional<at::MemoryFormat> format = {});
 
 c10::DataPtr allocate_bytes(size_t bytes);
 

@@ -7,11 +7,21 @@
 #include <cstdint>
 #include <memory>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 
 namespace voxops::cuda {
 
 enum class FloatType : std::uint8_t { float16, bfloat16, float32, float64 };
+
+constexpr int size_of(FloatType type) {
+  return type == FloatType::float64 ? 8 : type == FloatType::float32 ? 4 : 2;
+}
+
+template <class T>
+constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
+  return (value + divisor - 1) / divisor;
+}
 
 /// Host memory that a kernel writes to while it runs. The host learns an output's size without a
 /// copy, and allocates while the kernel finishes.

@@ -35,17 +35,40 @@ struct alignas(sizeof(T) * kLanes < 16 ? sizeof(T) * kLanes : 16) Pack {
   T lane[kLanes];
 };
 
-/// Calls `body` with the compile-time number of lanes in which rows of `columns` values can be
-/// moved: 16 bytes' worth if the rows and all `pointers` allow it, else 1.
+/// A pack of the first `count` of the values that lie `step` apart, and then zeros.
+template <class Values, class T>
+__device__ Values gather_pack(const T* first, int64_t step, int count) {
+  Values values;
+#pragma unroll
+  for (int lane = 0; lane < sizeof(Values) / sizeof(T); ++lane) {
+    values.lane[lane] = lane < count ? __ldg(first + lane * step) : 0;
+  }
+  return values;
+}
+
+/// Calls `body` with an unsigned integer of the given type's size, for code that only moves values.
+template <class Body>
+void with_bits(FloatType type, const Body& body) {
+  const int size = size_of(type);
+  return size == 2 ? body(uint16_t{}) : size == 4 ? body(uint32_t{}) : body(uint64_t{});
+}
+
+/// Whether rows of `columns` values at each of `pointers` can be moved 16 bytes at a time.
+template <class T>
+bool is_aligned(int64_t columns, std::initializer_list<const void*> pointers) {
+  bool aligned = columns * sizeof(T) % 16 == 0;
+  for (const void* pointer : pointers) {
+    aligned &= reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
+  }
+  return aligned;
+}
+
+/// Calls `body` with the compile-time number of lanes in which such rows can be moved: 16 bytes'
+/// worth if they are aligned, else 1.
 template <class T, class Body>
 void with_lanes(int64_t columns, std::initializer_list<const void*> pointers, const Body& body) {
-  constexpr int kWide = 16 / sizeof(T);
-  bool wide = columns % kWide == 0;
-  for (const void* pointer : pointers) {
-    wide &= reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
-  }
-  if (wide) {
-    body(std::integral_constant<int, kWide>{});
+  if (is_aligned<T>(columns, pointers)) {
+    body(std::integral_constant<int, 16 / sizeof(T)>{});
   } else {
     body(std::integral_constant<int, 1>{});
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every launch goes through one of the two functions here.
+// Every launch goes through this file.
 
 #include <algorithm>
 #include <array>
@@ -11,10 +11,25 @@
 
 namespace voxops::cuda {
 
+/// The architecture that is being compiled for, as in 860. 0 on the host.
+#ifdef __CUDA_ARCH__
+inline constexpr int kArchitecture = __CUDA_ARCH__;
+#else
+inline constexpr int kArchitecture = 0;
+#endif
+
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kFullWarp = 0xFFFFFFFF;
 
 inline constexpr int kBlockThreads = 256;
+
+__device__ inline int lane_id() {
+  return threadIdx.x % kWarpSize;
+}
+
+__device__ inline int warp_id() {
+  return threadIdx.x / kWarpSize;
+}
 
 /// Calls `body` once for each item of [0, count), shared among the threads of the grid.
 template <class Body>
@@ -25,15 +40,89 @@ __device__ void for_each_item(int64_t count, const Body& body) {
   }
 }
 
-/// Launches about one thread per item, in blocks of kBlockThreads, or nothing if there are none.
+/// A positive number that is worked out at its first use on each device.
+class OncePerDevice {
+ public:
+  template <class Compute>
+  int get(const Context& context, const Compute& compute) {
+    std::atomic<int>& value = values_.at(context.device());
+    if (value == 0) {
+      value = compute();
+    }
+    return value;
+  }
+
+ private:
+  std::array<std::atomic<int>, 128> values_{};
+};
+
+inline int processor_count(const Context& context) {
+  static OncePerDevice known;
+  return known.get(context, [&] {
+    int count = 0;
+    context.check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, context.device()),
+                  "counting the multiprocessors");
+    return count;
+  });
+}
+
+struct Grid {
+  int64_t blocks;
+  int layers = 1;  ///< gridDim.y
+  int threads = kBlockThreads;
+  int shared_bytes = 0;
+  int most_shared_bytes = 0;  ///< in any launch of the kernel
+  bool overlaps = false;      ///< may start once the kernel before lets it; Hopper only
+};
+
+__device__ inline void let_next_kernel_overlap() {
+  if constexpr (kArchitecture >= 900) {
+    asm volatile("griddepcontrol.launch_dependents;");
+  }
+}
+
+/// Returns once the kernel before has finished and its writes are visible.
+__device__ inline void wait_for_overlapped_kernel() {
+  if constexpr (kArchitecture >= 900) {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+  }
+}
+
+/// Launches nothing if there are no blocks.
 template <auto kKernel, class... Arguments>
-void launch(const Context& context, const char* name, int64_t items, Arguments... arguments) {
-  if (items == 0) {
+void launch_blocks(const Context& context, const char* name, Grid grid, Arguments... arguments) {
+  if (grid.blocks == 0) {
     return;
   }
-  const int64_t blocks = std::min<int64_t>((items + kBlockThreads - 1) / kBlockThreads, 1 << 30);
-  kKernel<<<static_cast<unsigned>(blocks), kBlockThreads, 0, context.stream()>>>(arguments...);
-  context.check(cudaGetLastError(), name);
+  if (grid.most_shared_bytes > 0) {
+    static OncePerDevice allowed;
+    allowed.get(context, [&] {
+      context.check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         grid.most_shared_bytes),
+                    name);
+      context.check(cudaFuncSetAttribute(kKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                         cudaSharedmemCarveoutMaxShared),
+                    name);
+      return grid.most_shared_bytes;
+    });
+  }
+  context.check(grid.blocks <= INT32_MAX ? cudaSuccess : cudaErrorInvalidConfiguration, name);
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                              .val = {.programmaticStreamSerializationAllowed = 1}};
+  const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks, grid.layers),
+                                  .blockDim = dim3(grid.threads),
+                                  .dynamicSmemBytes = static_cast<size_t>(grid.shared_bytes),
+                                  .stream = context.stream(),
+                                  .attrs = &overlap,
+                                  .numAttrs = grid.overlaps ? 1U : 0U};
+  context.check(cudaLaunchKernelEx(&config, kKernel, arguments...), name);
+}
+
+/// Launches about one thread per item, for a kernel that calls for_each_item().
+template <auto kKernel, class... Arguments>
+void launch(const Context& context, const char* name, int64_t items, Arguments... arguments) {
+  const int64_t blocks = std::min<int64_t>(ceil_div(items, kBlockThreads), 1 << 30);
+  launch_blocks<kKernel>(context, name, {.blocks = blocks}, arguments...);
 }
 
 // A cooperative kernel chains several phases with grid-wide barriers. At the size of one scan, a
@@ -53,20 +142,14 @@ inline int team_blocks(int64_t items) {
 /// The blocks that can wait for each other: those that the device holds at one time.
 template <auto kKernel>
 int resident_blocks(const Context& context, const char* name) {
-  static std::array<std::atomic<int>, 128> known;
-  std::atomic<int>& blocks = known.at(context.device());
-  if (blocks == 0) {
-    int processors = 0;
+  static OncePerDevice known;
+  return known.get(context, [&] {
     int per_processor = 0;
-    context.check(
-        cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, context.device()),
-        name);
     context.check(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kTeamThreads, 0),
         name);
-    blocks = processors * std::min(per_processor, 2);
-  }
-  return blocks;
+    return processor_count(context) * std::min(per_processor, 2);
+  });
 }
 
 template <auto kKernel, class... Arguments>

@@ -12,14 +12,6 @@ __device__ inline void grid_barrier() {
   cooperative_groups::this_grid().sync();
 }
 
-__device__ inline int lane_id() {
-  return threadIdx.x % kWarpSize;
-}
-
-__device__ inline int warp_id() {
-  return threadIdx.x / kWarpSize;
-}
-
 __device__ inline unsigned lanes_below() {
   return (1U << lane_id()) - 1;
 }

@@ -12,10 +12,10 @@ namespace voxops::cuda {
 
 /// An uninitialised tensor on the current device. A trip through the dispatcher would double the
 /// cost, and some of these are allocated while the GPU waits.
-inline at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype) {
+inline at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype,
+                           std::optional<at::MemoryFormat> format = {}) {
   return at::detail::empty_generic(shape, c10::cuda::CUDACachingAllocator::get(),
-                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype,
-                                   std::nullopt);
+                                   c10::DispatchKeySet(c10::DispatchKey::CUDA), dtype, format);
 }
 
 inline int rows_of(const at::Tensor& tensor) {

@@ -50,6 +50,26 @@ def dynamic_point_to_voxel_backward(
     reduce_count: Tensor,
     reduce_type: str,
 ) -> None: ...
+def masked_im2col_forward(
+    im: Tensor,
+    mask_h_idx: Tensor,
+    mask_w_idx: Tensor,
+    col: Tensor,
+    kernel_h: int,
+    kernel_w: int,
+    pad_h: int,
+    pad_w: int,
+) -> None: ...
+def masked_col2im_forward(
+    col: Tensor,
+    mask_h_idx: Tensor,
+    mask_w_idx: Tensor,
+    im: Tensor,
+    height: int,
+    width: int,
+    channels: int,
+) -> None: ...
+def convolution_path(weight: Tensor, groups: int, /) -> str: ...
 
 class MapKey:
     tensor_stride: list[int]
@@ -104,6 +124,22 @@ class Manager:
         with_counts: bool,
         /,
     ) -> tuple[Tensor, MapKey, Tensor]: ...
+    def convolve(
+        self,
+        key: MapKey,
+        features: Tensor,
+        weight: Tensor,
+        region: Region,
+        stride: list[int],
+        groups: int,
+        target: MapKey | None,
+        transposed: bool,
+        expand: bool,
+        bias: Tensor | None,
+        residual: Tensor | None,
+        relu: bool,
+        /,
+    ) -> tuple[Tensor, MapKey | None]: ...
     def global_pool(
         self, key: MapKey, features: Tensor, reduce: str, /
     ) -> tuple[Tensor, MapKey]: ...

@@ -6,6 +6,8 @@ from voxops import nn
 from voxops._backends import Backend, backends, load_backend
 from voxops._backends import load_installed_backends as _load_installed_backends
 from voxops._build_info import VERSION as __version__
+from voxops._convolution import convolution_path, convolve, convolve_transpose
+from voxops._masked import masked_conv2d
 from voxops._naming import publish_classes as _publish_classes
 from voxops._pool import global_pool, pool, pool_transpose
 from voxops._quantize import Quantized, UniqueRows, quantize, unique_rows
@@ -35,12 +37,16 @@ __all__ = [
     "__version__",
     "backends",
     "cat",
+    "convolution_path",
+    "convolve",
+    "convolve_transpose",
     "dynamic_scatter",
     "dynamic_voxelize",
     "global_pool",
     "group_points",
     "hard_voxelize",
     "load_backend",
+    "masked_conv2d",
     "nn",
     "pool",
     "pool_transpose",

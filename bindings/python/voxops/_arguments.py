@@ -63,3 +63,10 @@ def floor_to_int32(name: str, values: Tensor) -> Tensor:
     if not ((cells >= -(2**31)) & (cells < 2**31)).all():
         raise ValueError(f"{name} must be finite and fit in int32")
     return cells.int()
+
+
+def check_tensors(optional: dict[str, object] | None = None, **required: object) -> None:
+    given = {name: value for name, value in (optional or {}).items() if value is not None}
+    for name, value in (required | given).items():
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")

@@ -126,3 +126,61 @@ def _pool_backward(
     grad: Tensor, reverse: Tensor, counts: Tensor, winners: Tensor, reduce: str
 ) -> Tensor:
     return _empty(grad, reverse.shape[0], grad.shape[1])
+
+
+@register_fake("voxops::_sum_rows")
+def _sum_rows(rows: Tensor) -> Tensor:
+    return _empty(rows, rows.shape[1])
+
+
+@register_fake("voxops::_convolve")
+def _convolve(
+    features: Tensor,
+    weight: Tensor,
+    groups: int,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    neighbors: Tensor,
+    *plans: object,
+) -> Tensor:
+    return _empty(features, neighbors.shape[0], weight.shape[2])
+
+
+@register_fake("voxops::_convolve_backward_input")
+def _convolve_backward_input(
+    grad: Tensor, weight: Tensor, groups: int, reverse: Tensor, plan: Tensors, mirrored: bool
+) -> Tensor:
+    return _empty(grad, reverse.shape[0], groups * weight.shape[1])
+
+
+@register_fake("voxops::_convolve_backward_weight")
+def _convolve_backward_weight(
+    features: Tensor, grad: Tensor, weight: Tensor, groups: int, neighbors: Tensor, pairs: Tensors
+) -> Tensor:
+    return _empty(weight, *weight.shape)
+
+
+def _empty_image(like: Tensor, *shape: Any) -> Tensor:
+    last = not like.is_contiguous() and like.is_contiguous(memory_format=torch.channels_last)
+    layout = torch.channels_last if last else torch.contiguous_format
+    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=layout)
+
+
+@register_fake("voxops::masked_conv2d")
+def _masked_conv2d(input: Tensor, mask: Tensor, weight: Tensor, *settings: object) -> Tensor:
+    return _empty_image(input, input.shape[0], weight.shape[0], *mask.shape[1:])
+
+
+@register_fake("voxops::_masked_conv2d_backward")
+def _masked_conv2d_backward(
+    grad: Tensor, input: Tensor, mask: Tensor, weight: Tensor, *settings: Any
+) -> Tensors:
+    gradients = (
+        _empty_image(input, *input.shape),
+        _empty(weight, *weight.shape),
+        _empty(weight, weight.shape[0]),
+    )
+    return tuple(
+        g if wanted else _empty(grad, 0) for g, wanted in zip(gradients, settings[-1], strict=True)
+    )

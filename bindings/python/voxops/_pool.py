@@ -9,32 +9,9 @@ from typing import Literal, overload
 from torch import Tensor
 
 from voxops._arguments import Ints, as_ints
-from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.region import Kernel, KernelRegion, as_region
+from voxops._sparse.target import Target, check_sparse, target_key
 from voxops._sparse.tensor import SparseTensor
-
-Target = CoordinateMapKey | SparseTensor | Tensor | None
-
-
-def check_sparse(x: SparseTensor) -> None:
-    if not isinstance(x, SparseTensor):
-        raise TypeError(f"the input must be a SparseTensor, got {type(x).__name__}")
-
-
-def _target_key(
-    x: SparseTensor, target: Target, stride: list[int], transposed: bool
-) -> CoordinateMapKey:
-    manager = x.coordinate_manager
-    if isinstance(target, Tensor):
-        label = manager._native.scaled_stride(x.coordinate_map_key._native, stride, transposed)
-        return manager.insert_and_map(target, label, "target")[0]
-    if isinstance(target, SparseTensor):
-        if target.coordinate_manager is not manager:
-            raise ValueError("the target belongs to another coordinate manager")
-        return target.coordinate_map_key
-    if not isinstance(target, CoordinateMapKey):
-        raise TypeError(f"the target must be a key, a SparseTensor or coordinates, got {target!r}")
-    return target
 
 
 def run_pooling(
@@ -50,7 +27,7 @@ def run_pooling(
     """For layers, which have converted their arguments once."""
     check_sparse(x)
     manager, source = x.coordinate_manager, x.coordinate_map_key._native
-    rows = None if target is None else _target_key(x, target, stride, transposed)._native
+    rows = None if target is None else target_key(x, target, stride, transposed)._native
     features, key, counts = manager._native.pool(
         source, x._F, region._native, stride, reduce, rows, transposed, expand, with_counts
     )

@@ -12,7 +12,7 @@ Backend load(const std::string& name) {
 }
 
 TEST(LoadBackend, TakesAFileWrittenForMmcv) {
-  EXPECT_EQ(load("mmcv_style").impls.size(), 5);
+  EXPECT_EQ(load("mmcv_style").impls.size(), 7);
   EXPECT_EQ(load_backend("mmcv_style").state, BackendState::loaded);
   at::Tensor t = at::empty({1}, at::device(at::kMeta));
   EXPECT_EQ(hard_voxelize_forward_impl(t, t, t, t, {}, {}, 6, 7, 3), 42);
@@ -21,6 +21,10 @@ TEST(LoadBackend, TakesAFileWrittenForMmcv) {
   EXPECT_EQ(t.size(0), 3);
   dynamic_point_to_voxel_backward_impl(t, t, t, t, t, t, MEAN);
   EXPECT_EQ(t.size(0), 7);
+  masked_im2col_forward_impl(t, t, t, t, 5, 1, 0, 0);
+  EXPECT_EQ(t.size(0), 5);
+  masked_col2im_forward_impl(t, t, t, t, 1, 1, 9);
+  EXPECT_EQ(t.size(0), 9);
 }
 
 TEST(LoadBackend, InstallsNothingOfAModuleThatRegistersTwice) {

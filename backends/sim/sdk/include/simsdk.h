@@ -35,6 +35,15 @@ struct SimGrid {
   float high[3];
 };
 
+struct SimWindow {
+  int64_t height;
+  int64_t width;
+  int kernel_height;
+  int kernel_width;
+  int pad_height;
+  int pad_width;
+};
+
 const char* simStatusText(SimStatus status);
 
 SimStatus simCreateQueue(SimQueue** queue, int device);
@@ -106,6 +115,16 @@ SimStatus simPoolBackward(SimHandle* handle, const SimDescriptor* pooled_desc,
                           const void* pooled_grad, const SimDescriptor* reverse_desc,
                           const int32_t* reverse, const int32_t* counts, const int32_t* winners,
                           void* grad);
+
+/// A column of `col` for the window of each listed pixel of an image [channels, height, width].
+SimStatus simMaskedIm2col(SimHandle* handle, const SimWindow* window, const void* image,
+                          const int64_t* rows, const int64_t* columns,
+                          const SimDescriptor* col_desc, void* col);
+
+/// Assigns a column of `col` to each listed pixel.
+SimStatus simMaskedCol2im(SimHandle* handle, const SimDescriptor* col_desc, const void* col,
+                          const int64_t* rows, const int64_t* columns, int64_t height,
+                          int64_t width, void* image);
 
 }  // extern "C"
 #pragma GCC visibility pop

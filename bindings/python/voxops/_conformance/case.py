@@ -54,6 +54,23 @@ class Trial:
         atol = 4 * accumulator.eps * magnitude + limits.eps * limits.smallest_normal
         self._compare(got, want.to(dtype), limits.eps, atol)
 
+    def multilinear(
+        self, call: Callable[..., Tensor], reference: Callable[..., Tensor], *inputs: Tensor
+    ) -> None:
+        """`call` must match the float64 `reference` in its value and gradients. Both are sums of
+        products of the `inputs`, so the same on absolute values bounds the rounding."""
+        got = call(*inputs)
+        grad = self.floats(*got.shape, dtype=got.dtype)
+
+        def exact(change: Callable[[Tensor], Tensor]) -> list[Tensor]:
+            leaves = [change(x.detach().cpu().double()).requires_grad_() for x in inputs]
+            value = reference(*leaves)
+            return [value.detach(), *torch.autograd.grad(value, leaves, change(grad.double()))]
+
+        results = [got, *torch.autograd.grad(got, inputs, self.put(grad))]
+        for result, want, bound in zip(results, exact(torch.clone), exact(torch.abs), strict=True):
+            self.close(result, want, inputs[0].dtype, float(bound.max()) if bound.numel() else 0)
+
     def raises(self, text: str, call: Callable[[], object]) -> None:
         """An error that mentions `text`. A refusal by the backend passes through."""
         try:

@@ -1,6 +1,7 @@
 """Cases for coordinate maps and kernel maps."""
 
 import torch
+from torch import Tensor
 
 import voxops
 from voxops._conformance import sparse_references as ref
@@ -36,6 +37,13 @@ def some_cells(t: Trial, dimension: int, rows: int = 150, spacing: int = 1) -> l
     samples = torch.tensor([0, 1, 3])[t.ints(0, 3, rows, 1)]
     positions = spacing * t.ints(-reach, reach, rows, dimension)
     return ref.distinct(ref.cells_of(torch.cat([samples, positions], 1)))
+
+
+def tensor_on(
+    t: Trial, cells: list[Cell], values: Tensor, dimension: int, layout: str = "contiguous"
+) -> voxops.SparseTensor:
+    coords = t.put(ref.as_coords(cells, dimension), layout)
+    return voxops.SparseTensor(t.put(values, layout).requires_grad_(), coords)
 
 
 def inserted(

@@ -10,15 +10,8 @@ from torch import Tensor
 import voxops
 from voxops._conformance import sparse_references as ref
 from voxops._conformance.case import FLOATS, LAYOUTS, REDUCTIONS, Trial, case
-from voxops._conformance.coordinates import GEOMETRIES, region_of, some_cells
+from voxops._conformance.coordinates import GEOMETRIES, region_of, some_cells, tensor_on
 from voxops._conformance.sparse_references import Cell, Geometry
-
-
-def tensor_on(
-    t: Trial, cells: list[Cell], values: Tensor, dimension: int, layout: str = "contiguous"
-) -> voxops.SparseTensor:
-    coords = t.put(ref.as_coords(cells, dimension), layout)
-    return voxops.SparseTensor(t.put(values, layout).requires_grad_(), coords)
 
 
 def check(

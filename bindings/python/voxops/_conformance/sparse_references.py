@@ -81,3 +81,16 @@ def pooled(features: Tensor, members: list[list[int]], reduce: str) -> Tensor:
         else:
             rows.append(window.sum(0, True) / (max(len(window), 1) if reduce == "mean" else 1))
     return torch.cat(rows)
+
+
+def convolved(
+    features: Tensor, weight: Tensor, sources: list[Cell], targets: list[Cell], offsets: list[Cell]
+) -> Tensor:
+    """Differentiable. Each target sums the sources at its offsets, times their matrices."""
+    row_at = {cell: row for row, cell in enumerate(sources)}
+    table = [[row_at.get(moved(cell, offset), -1) for offset in offsets] for cell in targets]
+    padded = torch.cat([features, features.new_zeros(1, features.shape[1])])
+    gathered = padded[torch.tensor(table, dtype=torch.long).view(-1, len(offsets))]
+    groups = features.shape[1] // weight.shape[1]
+    left, right = gathered.unflatten(2, (groups, -1)), weight.unflatten(2, (groups, -1))
+    return torch.einsum("mkgi,kigo->mgo", left, right).flatten(1)

@@ -17,6 +17,13 @@ from voxops._sparse.sharing import (
 )
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski import utils
+from voxops.minkowski._convolution import (
+    ConvolutionMode,
+    MinkowskiChannelwiseConvolution,
+    MinkowskiConvolution,
+    MinkowskiConvolutionTranspose,
+    MinkowskiGenerativeConvolutionTranspose,
+)
 from voxops.minkowski._kernel import KernelGenerator
 from voxops.minkowski._pool import (
     MinkowskiAvgPooling,
@@ -31,10 +38,15 @@ from voxops.minkowski._pool import (
 )
 
 __all__ = [
+    "ConvolutionMode",
     "CoordinateManager",
     "CoordinateMapKey",
     "KernelGenerator",
     "MinkowskiAvgPooling",
+    "MinkowskiChannelwiseConvolution",
+    "MinkowskiConvolution",
+    "MinkowskiConvolutionTranspose",
+    "MinkowskiGenerativeConvolutionTranspose",
     "MinkowskiGlobalAvgPooling",
     "MinkowskiGlobalMaxPooling",
     "MinkowskiGlobalPooling",

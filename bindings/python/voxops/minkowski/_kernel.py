@@ -1,6 +1,8 @@
 from voxops._arguments import Array, Ints, as_ints
 from voxops._native import extension
 from voxops._sparse.modes import RegionType
+from voxops._sparse.target import check_sparse
+from voxops._sparse.tensor import SparseTensor
 
 
 class KernelGenerator:
@@ -44,3 +46,9 @@ class KernelGenerator:
 
     def __repr__(self) -> str:
         return f"KernelGenerator({self._region}, stride={self.kernel_stride})"
+
+
+def check_dimension(dimension: int, x: SparseTensor) -> None:
+    check_sparse(x)
+    if dimension != x.D:
+        raise AssertionError(f"the layer's dimension is {dimension}, the input's {x.D}")

@@ -3,9 +3,10 @@ from enum import Enum
 from torch import Tensor, nn
 
 from voxops._arguments import Ints
-from voxops._pool import Target, check_sparse, global_pool, run_pooling
+from voxops._pool import global_pool, run_pooling
+from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
-from voxops.minkowski._kernel import KernelGenerator
+from voxops.minkowski._kernel import KernelGenerator, check_dimension
 
 
 class _LocalPooling(nn.Module):
@@ -28,11 +29,7 @@ class _LocalPooling(nn.Module):
         self.dimension = self.kernel_generator.dimension
 
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
-        check_sparse(input)
-        if self.dimension != input.D:
-            raise AssertionError(
-                f"the layer's dimension is {self.dimension}, the input's {input.D}"
-            )
+        check_dimension(self.dimension, input)
         if isinstance(coordinates, Tensor):  # MinkowskiEngine labels these with stride 1.
             coordinates = input.coordinate_manager.insert_and_map(coordinates)[0]
         kernel = self.kernel_generator

@@ -1,8 +1,9 @@
 from torch import nn
 
 from voxops._arguments import Ints, as_ints
-from voxops._pool import Target, global_pool, run_pooling
+from voxops._pool import global_pool, run_pooling
 from voxops._sparse.region import Kernel, as_region
+from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
 
 

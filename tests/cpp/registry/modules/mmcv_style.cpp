@@ -29,6 +29,23 @@ void point_to_voxel_backward_acme(Tensor& grad_feats, const Tensor&, const Tenso
   grad_feats = grad_feats.new_empty({reduce_type == MEAN ? 7 : 1});
 }
 
+void masked_im2col_forward_acme(const Tensor, const Tensor, const Tensor, Tensor col,
+                                const int kernel_h, const int, const int, const int) {
+  col.resize_({kernel_h});
+}
+
+void masked_col2im_forward_acme(const Tensor, const Tensor, const Tensor, Tensor im, int, int,
+                                int channels) {
+  im.resize_({channels});
+}
+
+void masked_im2col_forward_impl(const Tensor im, const Tensor mask_h_idx, const Tensor mask_w_idx,
+                                Tensor col, const int kernel_h, const int kernel_w, const int pad_h,
+                                const int pad_w);
+
+void masked_col2im_forward_impl(const Tensor col, const Tensor mask_h_idx, const Tensor mask_w_idx,
+                                Tensor im, int height, int width, int channels);
+
 int hard_voxelize_forward_impl(const at::Tensor& points, at::Tensor& voxels, at::Tensor& coors,
                                at::Tensor& num_points_per_voxel,
                                const std::vector<float> voxel_size,
@@ -59,4 +76,6 @@ REGISTER_DEVICE_IMPL(nondeterministic_hard_voxelize_forward_impl, Meta, hard_vox
 REGISTER_DEVICE_IMPL(dynamic_voxelize_forward_impl, Meta, dynamic_voxelize_forward_acme);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_forward_impl, Meta, point_to_voxel_forward_acme);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_backward_impl, Meta, point_to_voxel_backward_acme);
+REGISTER_DEVICE_IMPL(masked_im2col_forward_impl, Meta, masked_im2col_forward_acme);
+REGISTER_DEVICE_IMPL(masked_col2im_forward_impl, Meta, masked_col2im_forward_acme);
 // NOLINTEND

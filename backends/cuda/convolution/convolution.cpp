@@ -1,0 +1,122 @@
+#include "convolution/plans.h"
+#include "convolution/tensors.h"
+#include "voxops/ops/convolution/convolution_impl.h"
+#include "voxops/registry/registration.h"
+
+namespace voxops::cuda {
+namespace {
+
+using at::Tensor;
+using OptionalTensor = std::optional<Tensor>;
+
+NeighborTable table_of(const Tensor& table, int64_t sources) {
+  return {.entries = table.const_data_ptr<int32_t>(),
+          .rows = rows_of(table),
+          .volume = static_cast<int>(table.size(1)),
+          .sources = static_cast<int>(sources)};
+}
+
+GroupedRows grouped(const Tensor& rows, int64_t groups) {
+  const auto channels = static_cast<int>(rows.size(1) / groups);
+  return {rows.const_data_ptr(), rows_of(rows), static_cast<int>(groups), channels, channels};
+}
+
+std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
+  Context context;
+  const Tensor order = allocate({table.size(0)}, at::kInt);
+  launch_order_rows(context, table_of(table, sources), order.mutable_data_ptr<int32_t>());
+  return {order};
+}
+
+/// The list has room for every entry, since learning its length would be a wait.
+std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
+  Context context;
+  const Tensor pairs = allocate({table.numel(), 2}, at::kInt);
+  const Tensor starts = allocate({table.size(1) + 1}, at::kLong);
+  if (table.size(0) == 0) {
+    return {pairs, starts.zero_()};
+  }
+  const Tensor ends =
+      allocate({table.size(1) * ceil_div<int64_t>(table.size(0), kRunRows)}, at::kLong);
+  launch_count_pairs(context, table_of(table, sources), ends.mutable_data_ptr<int64_t>());
+  ends.cumsum_(0);
+  launch_list_pairs(context, table_of(table, sources), ends.const_data_ptr<int64_t>(),
+                    static_cast<Pair*>(pairs.mutable_data_ptr()),
+                    starts.mutable_data_ptr<int64_t>());
+  return {pairs, starts};
+}
+
+Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& table,
+                at::TensorList plan, const OptionalTensor& bias, const OptionalTensor& residual,
+                bool relu) {
+  TORCH_CHECK(plan.size() == 1 && plan[0].scalar_type() == at::kInt && plan[0].is_contiguous() &&
+                  plan[0].numel() == table.size(0),
+              "convolution: plan must be the one that was made for its table");
+  Context context;
+  const FloatType type = float_type_of(features);
+  const Path path = choose_path(context, type, weight.groups, weight.inputs, weight.outputs);
+  const int channels = weight.groups * weight.outputs;
+  Tensor output = allocate({table.size(0), channels}, features.scalar_type());
+  launch_gather_product(
+      context, {.type = type,
+                .path = path,
+                .features = grouped(features, weight.groups),
+                .weight = weight,
+                .table = table.const_data_ptr<int32_t>(),
+                .rows = rows_of(table),
+                .order = path == Path::direct ? nullptr : plan[0].const_data_ptr<int32_t>(),
+                .lists_only_some = false,
+                .likely_rows = rows_of(table),
+                .output = {.data = output.mutable_data_ptr(),
+                           .channels = channels,
+                           .plane = 1,
+                           .bias = data_or_null(bias),
+                           .residual = data_or_null(residual),
+                           .relu = relu}});
+  return output;
+}
+
+Tensor convolution_forward(const Tensor& features, const Tensor& weight, const Tensor& neighbors,
+                           at::TensorList plan, const OptionalTensor& bias,
+                           const OptionalTensor& residual, bool relu) {
+  return multiply(features, weight_of(weight), neighbors, plan, bias, residual, relu);
+}
+
+Tensor convolution_backward_input(const Tensor& grad, const Tensor& weight, const Tensor& reverse,
+                                  at::TensorList plan, bool mirrored) {
+  Weight transposed = weight_of(weight);
+  std::swap(transposed.inputs, transposed.outputs);
+  std::swap(transposed.input_step, transposed.output_step);
+  if (mirrored) {
+    transposed.data = static_cast<const char*>(transposed.data) +
+                      (transposed.volume - 1) * transposed.offset_step * weight.element_size();
+    transposed.offset_step *= -1;
+  }
+  return multiply(grad, transposed, reverse, plan, {}, {}, false);
+}
+
+Tensor convolution_backward_weight(const Tensor& features, const Tensor& grad,
+                                   const Tensor& neighbors, at::TensorList pairs, int64_t groups) {
+  Context context;
+  const FloatType type = float_type_of(features);
+  const int64_t inputs = features.size(1) / groups;
+  Tensor result = allocate({neighbors.size(1), inputs, grad.size(1)}, features.scalar_type());
+  launch_weight_gradient(context,
+                         {.type = type,
+                          .path = choose_path(context, type, groups, inputs, grad.size(1) / groups),
+                          .features = grouped(features, groups),
+                          .grad = grouped(grad, groups),
+                          .pairs = view_pair_list(pairs, neighbors),
+                          .result = result.mutable_data_ptr()});
+  return result;
+}
+
+}  // namespace
+
+REGISTER_DEVICE_IMPL(convolution_plan_impl, CUDA, convolution_plan);
+REGISTER_DEVICE_IMPL(convolution_pairs_impl, CUDA, convolution_pairs);
+REGISTER_DEVICE_IMPL(convolution_forward_impl, CUDA, convolution_forward);
+REGISTER_DEVICE_IMPL(convolution_backward_input_impl, CUDA, convolution_backward_input);
+REGISTER_DEVICE_IMPL(convolution_backward_weight_impl, CUDA, convolution_backward_weight);
+
+}  // namespace voxops::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+// Path::direct, which channelwise convolution takes.
+
+#include "convolution/arguments.h"
+
+namespace voxops::cuda {
+
+void launch_direct_product(Context& context, const GatherProduct& product);
+void launch_direct_weight_gradient(Context& context, WeightGradient gradient);
+
+}  // namespace voxops::cuda

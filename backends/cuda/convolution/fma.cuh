@@ -1,0 +1,112 @@
+#pragma once
+
+#include "convolution/tile.cuh"
+
+namespace voxops::cuda {
+
+/// Fma reads along rows, so it needs no swizzle. With both operands by result, half of its
+/// multiply-adds would meet a register bank conflict.
+template <class T, int kRows, int kColumns, int kDepth, int kStages, int kBlocks, Layout kLeft>
+using FmaTiling =
+    Tiling<T, kRows, kColumns, kDepth, kStages, kBlocks, kLeft, Layout::by_depth, false>;
+
+/// Plain multiply-adds, on kThreadRows x kThreadColumns sums per thread. It serves true float32,
+/// float64, and every type on Turing.
+template <class Shape, int kThreadRows, int kThreadColumns>
+class Fma : public Shape, public SynchronousMath {
+  using T = typename Shape::Element;
+  static constexpr int kLanes = Shape::kChunkElements;
+  using Chunk = Pack<T, kLanes>;
+
+  // A warp is kDown x kAcross threads, which take turns at runs of rows and at chunks of columns.
+  static constexpr int kAcross = std::min(Shape::kColumns / kThreadColumns, 16);
+  static constexpr int kDown = kWarpSize / kAcross;
+  static constexpr int kRun = Shape::kTransposed ? kLanes : 1;
+  static constexpr int kWarpRows = kDown * kThreadRows;
+  static constexpr int kWarpColumns = kAcross * kThreadColumns;
+  static constexpr int kWarpsAcross = Shape::kColumns / kWarpColumns;
+  static_assert(kThreadRows % kRun == 0 && kThreadColumns % kLanes == 0);
+
+ public:
+  static constexpr int kThreads = Shape::kRows / kWarpRows * kWarpsAcross * kWarpSize;
+  static constexpr bool kAvailable = true;
+  static constexpr bool kFedInBulk = true;
+
+  __device__ void multiply(const char* stage, unsigned bands) {
+    if ((bands >> (warp_row() / kBandRows)) % (1U << ceil_div(kWarpRows, kBandRows)) == 0) {
+      return;
+    }
+#pragma unroll 4
+    for (int first = 0; first < Shape::kDepth; first += kLanes) {
+      // kThreadRows x kLanes values of the left operand, in either layout.
+      Chunk left[kThreadRows];
+#pragma unroll
+      for (int i = 0; i < kThreadRows; ++i) {
+        left[i] =
+            load(stage + (Shape::kTransposed ? Shape::Left::at(first + i % kLanes, row(i) / kLanes)
+                                             : Shape::Left::at(row(i), first / kLanes)));
+      }
+#pragma unroll
+      for (int depth = 0; depth < kLanes; ++depth) {
+        add_outer_product(stage + Shape::Left::kBytes, first + depth, [&](int i) {
+          return Shape::kTransposed ? left[i / kLanes * kLanes + depth].lane[i % kLanes]
+                                    : left[i].lane[depth];
+        });
+      }
+    }
+  }
+
+  __device__ void store(Real<T>* destination, int64_t pitch) const {
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kThreadColumns; ++j) {
+        // One by one: a wide store would tie each sum to the register bank of its right operand.
+        static_cast<volatile Real<T>*>(destination)[row(i) * pitch + column(j)] = sums_[i][j];
+      }
+    }
+  }
+
+ private:
+  __device__ static unsigned warp_row() {
+    return threadIdx.x / kWarpSize / kWarpsAcross * kWarpRows;
+  }
+
+  // Neighbouring lanes share a column, and next neighbours a row: shared memory serves a wide load
+  // in half the time for either pattern.
+  __device__ static unsigned row(int i) {
+    const unsigned down = threadIdx.x % 2 + threadIdx.x % kWarpSize / (2 * kAcross) * 2;
+    return warp_row() + (down + i / kRun * kDown) * kRun + i % kRun;
+  }
+
+  __device__ static unsigned column(int j) {
+    const unsigned first = threadIdx.x / kWarpSize % kWarpsAcross * kWarpColumns;
+    return first + (threadIdx.x / 2 % kAcross + j / kLanes * kAcross) * kLanes + j % kLanes;
+  }
+
+  __device__ static Chunk load(const char* address) {
+    return *reinterpret_cast<const Chunk*>(address);
+  }
+
+  template <class Left>
+  __device__ void add_outer_product(const char* right_tile, int depth, const Left& left) {
+    Chunk right[kThreadColumns / kLanes];
+#pragma unroll
+    for (int j = 0; j < kThreadColumns; j += kLanes) {
+      right[j / kLanes] = load(right_tile + Shape::Right::at(depth, column(j) / kLanes));
+    }
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+#pragma unroll
+      for (int step = 0; step < kThreadColumns; ++step) {
+        const int j = i % 2 == 0 ? step : kThreadColumns - 1 - step;  // Always reuses an operand.
+        sums_[i][j] =
+            fma(Real<T>(left(i)), Real<T>(right[j / kLanes].lane[j % kLanes]), sums_[i][j]);
+      }
+    }
+  }
+
+  Real<T> sums_[kThreadRows][kThreadColumns] = {};
+};
+
+}  // namespace voxops::cuda

@@ -1,0 +1,268 @@
+#pragma once
+
+// Convolution as an implicit matrix product. A block owns a tile of output rows, and visits only
+// the offsets at which one of them has a neighbour.
+
+#include "convolution/operands.h"
+#include "convolution/output.cuh"
+#include "convolution/weight_feed.cuh"
+
+namespace voxops::cuda {
+
+struct TiledProduct : GatherProduct {
+  const char* packed_weight;
+  int column_tiles;  ///< in a group
+  int depth_steps;
+  uint32_t row_bytes;  ///< of the features
+  bool in_packs;
+};
+
+/// Hides how a pointer was computed, or the compiler would redo that in every step of a loop.
+__device__ inline const char* kept(const char* pointer) {
+  asm volatile("" : "+l"(pointer));
+  return pointer;
+}
+
+template <class Math>
+class ProductBlock {
+  using T = typename Math::Element;
+  static constexpr int kRows = Math::kRows;
+  static constexpr int kBands = kRows / kBandRows;
+  static constexpr int kLanes = Math::kChunkElements;
+  static constexpr int kSumsPitch = Math::kColumns + 4;  // The padding spreads rows over the banks.
+
+  /// The table is read in rounds of one offset for each lane.
+  static constexpr int kRoundOffsets = kWarpSize;
+  static constexpr int kTableWarps = std::min(Math::kThreads / kWarpSize, kBands);
+  static constexpr int kRowsPerWarp = kRows / kTableWarps;
+  static_assert(kRowsPerWarp <= kWarpSize);
+
+  struct Shared {
+    union {
+      char stages[Math::kStages * Math::kStageBytes];
+      Real<T> sums[kRows * kSumsPitch];
+    };
+    int64_t starts[kRows];  ///< of each row in the output, or -1
+    Real<T> bias[Math::kColumns];
+    uint64_t barriers[Math::kStages];
+    unsigned offsets_of_band[kBands];
+    int32_t sources[kRoundOffsets][kRows + 1];  ///< last, since a small kernel allocates only part
+  };
+
+ public:
+  static constexpr int shared_bytes(int volume = kRoundOffsets) {
+    return sizeof(Shared) - std::max(kRoundOffsets - volume, 0) * sizeof(Shared::sources[0]);
+  }
+
+  __device__ explicit ProductBlock(const TiledProduct& product)
+      : product_(product),
+        shared_(*reinterpret_cast<Shared*>(dynamic_shared_memory())),
+        // Blocks that gather the same rows run together.
+        weight_tile_(blockIdx.x % (product.column_tiles * product.weight.groups)),
+        first_row_(blockIdx.x / (product.column_tiles * product.weight.groups) * kRows) {}
+
+  __device__ void run() {
+    const int place = warp_id() * kRowsPerWarp + lane_id();
+    const bool has_place = warp_id() < kTableWarps && lane_id() < kRowsPerWarp;
+    const bool is_listed = has_place && first_row_ + place < product_.rows;
+    int row = is_listed ? product_.order[first_row_ + place] : -1;
+    if (product_.order[first_row_] < 0 &&
+        blockIdx.x > 0) {  // One block stays to outlast the zeroing.
+      return;
+    }
+    row = row < product_.rows ? row : -1;
+    if (has_place) {
+      shared_.starts[place] = row < 0 ? -1 : product_.output.start_of(row);
+    }
+    load_bias();
+    Math math;
+    WeightFeed<Math> feed(shared_.barriers);
+    for (int first = 0; first < product_.weight.volume; first += kRoundOffsets) {
+      load_sources(row, first);
+      __syncthreads();
+      multiply_round(math, feed, first);
+    }
+    math.store(shared_.sums, kSumsPitch);
+    wait_for_overlapped_kernel();
+    __syncthreads();
+    write_outputs();
+  }
+
+ private:
+  __device__ int group() const { return weight_tile_ / product_.column_tiles; }
+  /// Within the group.
+  __device__ int first_column() const {
+    return weight_tile_ % product_.column_tiles * Math::kColumns;
+  }
+
+  __device__ void load_bias() const {
+    const T* bias = static_cast<const T*>(product_.output.bias);
+    const int outputs = product_.weight.outputs;
+    for (int i = threadIdx.x; i < Math::kColumns; i += Math::kThreads) {
+      const int column = first_column() + i;
+      shared_.bias[i] =
+          bias != nullptr && column < outputs ? Real<T>(bias[group() * outputs + column]) : 0;
+    }
+  }
+
+  /// Lane i of a warp brings its i-th `row`, and reads the i-th offset of them all.
+  __device__ void load_sources(int row, int first_offset) const {
+    if (warp_id() >= kTableWarps) {
+      return;
+    }
+    const int volume = product_.weight.volume;
+    const bool has_offset = first_offset + lane_id() < volume;
+    const int32_t* column = product_.table + first_offset + lane_id();
+    int32_t sources[kRowsPerWarp];
+#pragma unroll
+    for (int i = 0; i < kRowsPerWarp; ++i) {
+      const int theirs = __shfl_sync(kFullWarp, row, i);
+      sources[i] = has_offset && theirs >= 0 ? __ldg(column + int64_t{theirs} * volume) : -1;
+    }
+#pragma unroll
+    for (int band = 0; band < kRowsPerWarp / kBandRows; ++band) {
+      bool any = false;
+#pragma unroll
+      for (int i = band * kBandRows; i < (band + 1) * kBandRows; ++i) {
+        const bool present = static_cast<unsigned>(sources[i]) < product_.features.count;
+        any |= present;
+        if (has_offset) {
+          shared_.sources[lane_id()][warp_id() * kRowsPerWarp + i] = present ? sources[i] : -1;
+        }
+      }
+      const unsigned offsets = __ballot_sync(kFullWarp, any);
+      if (lane_id() == 0) {
+        shared_.offsets_of_band[warp_id() * kRowsPerWarp / kBandRows + band] = offsets;
+      }
+    }
+  }
+
+  /// Runs through the depth of each offset in a mask.
+  struct Cursor {
+    unsigned offsets;
+    int step = 0;
+
+    __device__ int offset() const { return __ffs(offsets) - 1; }
+
+    __device__ void advance(int steps) {
+      if (++step == steps) {
+        step = 0;
+        offsets &= offsets - 1;
+      }
+    }
+  };
+
+  __device__ void multiply_round(Math& math, WeightFeed<Math>& feed, int first_offset) const {
+    using Left = typename Math::Left;
+    using Right = typename Math::Right;
+    unsigned bands_of_my_offset = 0;
+#pragma unroll
+    for (int band = 0; band < kBands; ++band) {
+      bands_of_my_offset |= (shared_.offsets_of_band[band] >> lane_id() & 1) << band;
+    }
+    const unsigned offsets = __ballot_sync(kFullWarp, bands_of_my_offset != 0);
+
+    const GroupedRows& features = product_.features;
+    const int steps = product_.depth_steps;
+    const unsigned chunk = threadIdx.x % Left::kPanelChunks;
+    const char* my_chunk = kept(static_cast<const char*>(features.data) +
+                                (group() * features.group_pitch + chunk * kLanes) * sizeof(T));
+    const int my_steps = ceil_div<int>(features.group_pitch - chunk * kLanes, Math::kDepth);
+    const char* weights = kept(product_.packed_weight +
+                               (int64_t{weight_tile_} * product_.weight.volume + first_offset) *
+                                   steps * Right::kBytes);
+
+    auto fetch = [&, at = Cursor{offsets}](int number) mutable {
+      char* stage = shared_.stages + number * Math::kStageBytes;
+      constexpr int kRowsPerPass = Math::kThreads / Left::kPanelChunks;
+      int32_t sources[kRows / kRowsPerPass];
+      const unsigned row = threadIdx.x / Left::kPanelChunks;
+#pragma unroll
+      for (int pass = 0; pass < kRows / kRowsPerPass; ++pass) {
+        sources[pass] = shared_.sources[at.offset()][row + pass * kRowsPerPass];
+      }
+      feed.start(number, stage + Left::kBytes,
+                 weights + int64_t{at.offset() * steps + at.step} * Right::kBytes);
+      static_assert(kRowsPerPass % 8 == 0, "every pass must have the same swizzle");
+#pragma unroll
+      for (int pass = 0; pass < kRows / kRowsPerPass; ++pass) {
+        copy_chunk(stage + Left::at(row, chunk) + pass * kRowsPerPass * Left::kPanelWidth,
+                   my_chunk + at.step * Left::kPanelWidth +
+                       uint64_t{static_cast<uint32_t>(sources[pass])} * product_.row_bytes,
+                   sources[pass] >= 0 && at.step < my_steps);
+      }
+      at.advance(steps);
+    };
+    auto await = [&, at = Cursor{offsets}](int stage) mutable {
+      const unsigned bands = __shfl_sync(kFullWarp, bands_of_my_offset, at.offset());
+      at.advance(steps);
+      feed.wait(stage);
+      return bands;
+    };
+    run_pipeline(math, shared_.stages, __popc(offsets) * steps, fetch, await);
+  }
+
+  /// Neighbouring threads write neighbouring addresses, along a row or along a plane.
+  __device__ void write_outputs() const {
+    constexpr unsigned kPacks = Math::kColumns / kLanes;
+    const Output& output = product_.output;
+    const int columns = product_.weight.outputs - first_column();
+    const int64_t first =
+        (int64_t{group()} * product_.weight.outputs + first_column()) * output.plane;
+#pragma unroll 2
+    for (unsigned item = threadIdx.x; item < kRows * kPacks; item += Math::kThreads) {
+      const int row = output.plane == 1 ? item / kPacks : item % kRows;
+      const int column = (output.plane == 1 ? item % kPacks : item / kRows) * kLanes;
+      if (shared_.starts[row] < 0 || column >= columns) {
+        continue;
+      }
+      using Sums = Pack<Real<T>, kLanes>;
+      Sums sums = *reinterpret_cast<const Sums*>(shared_.sums + row * kSumsPitch + column);
+      const Sums bias = *reinterpret_cast<const Sums*>(shared_.bias + column);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        sums.lane[lane] += bias.lane[lane];
+      }
+      store_outputs<T>(output, shared_.starts[row] + first + int64_t{column} * output.plane, sums,
+                       columns - column, product_.in_packs);
+    }
+  }
+
+  const TiledProduct& product_;
+  Shared& shared_;
+  int weight_tile_;
+  int first_row_;
+};
+
+template <class Math>
+__global__ __launch_bounds__(Math::kThreads, Math::kBlocks) void gather_product(
+    const __grid_constant__ TiledProduct product) {
+  if constexpr (Math::kAvailable) {
+    ProductBlock<Math>(product).run();
+  } else {
+    __trap();
+  }
+}
+
+template <class Math>
+void launch_tiles(Context& context, const GatherProduct& product) {
+  const Weight& weight = product.weight;
+  const TiledProduct tiled{
+      product,
+      packed_weight(context, product, Math::kColumns, Math::kDepth, Math::kRight),
+      ceil_div(weight.outputs, Math::kColumns),
+      ceil_div(weight.inputs, Math::kDepth),
+      static_cast<uint32_t>(product.features.pitch() * size_of(product.type)),
+      moves_in_packs<typename Math::Element>(product.output, weight.outputs)};
+  launch_zero_unlisted(context, product);
+  launch_blocks<gather_product<Math>>(
+      context, "gather_product",
+      {.blocks = int64_t{ceil_div(product.rows, Math::kRows)} * tiled.column_tiles * weight.groups,
+       .threads = Math::kThreads,
+       .shared_bytes = ProductBlock<Math>::shared_bytes(weight.volume),
+       .most_shared_bytes = ProductBlock<Math>::shared_bytes(),
+       .overlaps = product.lists_only_some && newest_path(context) == Path::wgmma},
+      tiled);
+}
+
+}  // namespace voxops::cuda

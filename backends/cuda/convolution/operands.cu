@@ -1,0 +1,119 @@
+#include "convolution/mma.cuh"
+#include "convolution/operands.h"
+
+namespace voxops::cuda {
+namespace {
+
+template <class Bits>
+using Chunk = Pack<Bits, kChunkBytes / sizeof(Bits)>;
+
+template <class Bits>
+__global__ void pad_rows(GroupedRows rows, int chunks, Chunk<Bits>* padded) {
+  for_each_item(int64_t{rows.count} * rows.groups * chunks, [&](int64_t item) {
+    const int64_t group = item / chunks;
+    const int first = static_cast<int>(item - group * chunks) * (kChunkBytes / sizeof(Bits));
+    padded[item] = gather_pack<Chunk<Bits>>(
+        static_cast<const Bits*>(rows.data) + group * rows.group_pitch + first, 1,
+        rows.channels - first);
+  });
+}
+
+struct Packing {
+  int columns;
+  int depth;
+  Layout layout;
+  int column_tiles;
+  int depth_steps;
+  bool for_tensor_cores;
+};
+
+/// One direction of a weight's matrix, from the corner of a tile on.
+struct Direction {
+  int extent;  ///< of the tile
+  int left;    ///< in the matrix
+  int64_t step;
+};
+
+/// The blocks with the same x fill one tile.
+template <class Bits>
+__global__ void pack_weight(Weight weight, Packing packing, char* packed) {
+  constexpr int kLanes = kChunkBytes / sizeof(Bits);
+  const int input = blockIdx.x % packing.depth_steps * packing.depth;
+  const int offset = blockIdx.x / packing.depth_steps % weight.volume;
+  const int tile = blockIdx.x / packing.depth_steps / weight.volume;
+  const int output = tile % packing.column_tiles * packing.columns;
+  const Bits* corner = static_cast<const Bits*>(weight.data) + offset * weight.offset_step +
+                       tile / packing.column_tiles * weight.group_step + input * weight.input_step +
+                       output * weight.output_step;
+  const Direction inputs{packing.depth, weight.inputs - input, weight.input_step};
+  const Direction outputs{packing.columns, weight.outputs - output, weight.output_step};
+  const Direction down = packing.layout == Layout::by_depth ? inputs : outputs;
+  const Direction across = packing.layout == Layout::by_depth ? outputs : inputs;
+
+  // Neighbouring threads read along the shorter step.
+  const int chunks = across.extent / kLanes;
+  const int item = blockIdx.y * blockDim.x + threadIdx.x;
+  const int row = across.step < down.step ? item / chunks : item % down.extent;
+  const int chunk = across.step < down.step ? item % chunks : item / down.extent;
+  Chunk<Bits> values =
+      gather_pack<Chunk<Bits>>(corner + row * down.step + chunk * kLanes * across.step, across.step,
+                               row < down.left ? across.left - chunk * kLanes : 0);
+  if constexpr (sizeof(Bits) == 4) {
+#pragma unroll
+    for (Bits& bits : values.lane) {
+      bits = packing.for_tensor_cores ? rounded_to_tf32(bits) : bits;
+    }
+  }
+  char* image = packed + int64_t{blockIdx.x} * down.extent * chunks * kChunkBytes;
+  *reinterpret_cast<Chunk<Bits>*>(
+      image + place_in_tile(row, chunk, down.extent, chunks, packing.for_tensor_cores)) = values;
+}
+
+}  // namespace
+
+int chunked_pitch(FloatType type, int channels) {
+  const int lanes = kChunkBytes / size_of(type);
+  return ceil_div(channels, lanes) * lanes;
+}
+
+GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows& rows) {
+  GroupedRows padded = rows;
+  padded.group_pitch = chunked_pitch(type, rows.channels);
+  if (padded.group_pitch == rows.group_pitch &&
+      reinterpret_cast<uintptr_t>(rows.data) % kChunkBytes == 0) {
+    return rows;
+  }
+  with_bits(type, [&]<class Bits>(Bits) {
+    const int chunks = padded.group_pitch * sizeof(Bits) / kChunkBytes;
+    const int64_t items = int64_t{rows.count} * rows.groups * chunks;
+    auto* copy = std::get<0>(context.scratch<Chunk<Bits>>(items));
+    launch<pad_rows<Bits>>(context, "pad_rows", items, rows, chunks, copy);
+    padded.data = copy;
+  });
+  return padded;
+}
+
+const char* packed_weight(Context& context, const GatherProduct& product, int columns, int depth,
+                          Layout layout) {
+  constexpr int kThreads = 128;  // Divides the chunks of every tile.
+  const Weight& weight = product.weight;
+  const Packing packing{.columns = columns,
+                        .depth = depth,
+                        .layout = layout,
+                        .column_tiles = ceil_div(weight.outputs, columns),
+                        .depth_steps = ceil_div(weight.inputs, depth),
+                        .for_tensor_cores = product.path != Path::fma};
+  const int64_t tiles =
+      int64_t{weight.groups} * packing.column_tiles * weight.volume * packing.depth_steps;
+  const int tile_bytes = columns * depth * size_of(product.type);
+  char* packed = std::get<0>(context.scratch<char>(tiles * tile_bytes));
+  with_bits(product.type, [&]<class Bits>(Bits) {
+    launch_blocks<pack_weight<Bits>>(
+        context, "pack_weight",
+        {.blocks = tiles, .layers = tile_bytes / kChunkBytes / kThreads, .threads = kThreads},
+        weight, packing, packed);
+  });
+  return packed;
+}
+
+}  // namespace voxops::cuda

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "convolution/arguments.h"
+#include "support/dtypes.cuh"
+
+namespace voxops::cuda {
+
+/// Zeroes the output, unless every row is listed. The next kernel may overlap it.
+void launch_zero_unlisted(Context& context, const GatherProduct& product);
+
+/// Whether each group of `channels` outputs can be moved 16 bytes at a time.
+template <class T>
+bool moves_in_packs(const Output& output, int channels) {
+  return output.plane == 1 && is_aligned<T>(channels, {output.data, output.residual});
+}
+
+/// Adds the residual to sums that hold their bias, applies the ReLU, and stores the first `count`
+/// from element `start` on. `in_packs` implies that all are stored.
+template <class T, int kLanes>
+__device__ void store_outputs(const Output& output, int64_t start,
+                              const Pack<Real<T>, kLanes>& sums, int count, bool in_packs) {
+  using Values = Pack<T, kLanes>;
+  T* data = static_cast<T*>(output.data) + start;
+  const T* residual = static_cast<const T*>(output.residual);
+  const auto finished = [&](Real<T> sum) { return T(output.relu && sum < 0 ? 0 : sum); };
+  if (in_packs) {
+    Values values{};
+    if (residual != nullptr) {
+      values = *reinterpret_cast<const Values*>(residual + start);
+    }
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      values.lane[lane] = finished(sums.lane[lane] + Real<T>(values.lane[lane]));
+    }
+    *reinterpret_cast<Values*>(data) = values;
+    return;
+  }
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (lane < count) {
+      const Real<T> extra = residual != nullptr ? Real<T>(residual[start + lane]) : 0;
+      data[int64_t{lane} * output.plane] = finished(sums.lane[lane] + extra);
+    }
+  }
+}
+
+}  // namespace voxops::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+// From tensors to the arguments of the convolution launchers.
+
+#include <optional>
+
+#include "convolution/arguments.h"
+#include "support/tensors.h"
+
+namespace voxops::cuda {
+
+/// The fastest path for groups of these widths. The environment variable VOXOPS_CUDA_CONVOLUTION
+/// forces fma, mma or wgmma instead, or the newest before it that suits the dtype and the device.
+Path choose_path(const Context& context, FloatType type, int64_t groups, int64_t inputs,
+                 int64_t outputs);
+
+inline Path choose_path(const Context& context, const at::Tensor& weight) {
+  return choose_path(context, float_type_of(weight), weight.size(1), weight.size(2),
+                     weight.size(3));
+}
+
+inline Weight weight_of(const at::Tensor& weight) {
+  const auto size = [&](int64_t axis) { return static_cast<int>(weight.size(axis)); };
+  return {weight.const_data_ptr(), size(0),          size(1),          size(2),         size(3),
+          weight.stride(0),        weight.stride(1), weight.stride(2), weight.stride(3)};
+}
+
+inline const void* data_or_null(const std::optional<at::Tensor>& tensor) {
+  return tensor ? tensor->const_data_ptr() : nullptr;
+}
+
+}  // namespace voxops::cuda

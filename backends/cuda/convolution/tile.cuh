@@ -1,0 +1,151 @@
+#pragma once
+
+// Tiles in shared memory, and the pipeline that fills them while earlier ones are multiplied.
+
+#include <cstdint>
+
+#include "convolution/operands.h"
+#include "support/dtypes.cuh"
+#include "support/launch.cuh"
+
+namespace voxops::cuda {
+
+/// The unit of every copy.
+inline constexpr int kChunkBytes = 16;
+
+/// The byte at which a chunk lies in a tile of `rows` rows of `chunks` chunks. Rows above 128 bytes
+/// are cut into panels, which are stored one after another. The swizzle is the one that wgmma
+/// reads, and it spares ldmatrix its bank conflicts.
+constexpr unsigned place_in_tile(unsigned row, unsigned chunk, unsigned rows, unsigned chunks,
+                                 bool swizzled) {
+  const unsigned width = std::min(chunks, 8U);
+  const unsigned swizzle = swizzled ? row * width / 8 % width : 0;
+  return ((chunk / width * rows + row) * width + (chunk % width ^ swizzle)) * kChunkBytes;
+}
+
+template <int kRows, int kRowBytes, bool kSwizzled>
+struct Tile {
+  static constexpr int kBytes = kRows * kRowBytes;
+  static constexpr int kPanelWidth = kRowBytes < 128 ? kRowBytes : 128;
+  static constexpr int kPanelBytes = kRows * kPanelWidth;
+  static constexpr int kPanels = kRowBytes / kPanelWidth;
+  static constexpr int kPanelChunks = kPanelWidth / kChunkBytes;
+  static_assert((kPanelWidth == 64 || kPanelWidth == 128) && kPanelBytes % (8 * kPanelWidth) == 0);
+
+  static constexpr int at(unsigned row, unsigned chunk) {
+    return place_in_tile(row, chunk, kRows, kRowBytes / kChunkBytes, kSwizzled);
+  }
+};
+
+/// The shape of a block's work: a kRows x kColumns result, summed in steps of kDepth. A step
+/// multiplies a left tile by a right one.
+template <class T, int kRows_, int kColumns_, int kDepth_, int kStages_, int kBlocks_,
+          Layout kLeft_, Layout kRight_ = kLeft_, bool kSwizzled = true>
+struct Tiling {
+  using Element = T;
+  static constexpr int kRows = kRows_;
+  static constexpr int kColumns = kColumns_;
+  static constexpr int kDepth = kDepth_;
+  static constexpr int kStages = kStages_;
+  static constexpr int kBlocks = kBlocks_;  ///< that share a multiprocessor
+  static constexpr bool kTransposed = kLeft_ == Layout::by_depth;
+  static constexpr Layout kRight = kRight_;
+  static constexpr int kChunkElements = kChunkBytes / sizeof(T);
+
+  template <int kExtent, Layout kLayout>
+  using Operand =
+      std::conditional_t<kLayout == Layout::by_depth, Tile<kDepth, kExtent * sizeof(T), kSwizzled>,
+                         Tile<kExtent, kDepth * sizeof(T), kSwizzled>>;
+  using Left = Operand<kRows, kLeft_>;
+  using Right = Operand<kColumns, kRight>;
+  static constexpr int kStageBytes = Left::kBytes + Right::kBytes;
+};
+
+/// Rows of the result are skipped in bands of this many. A mask of bands has a bit for each.
+inline constexpr int kBandRows = 16;
+
+/// What Fma, Mma and Wgmma have in common. Each holds a thread's part of the result, and adds
+/// `kThreads`, `kAvailable`, `kFedInBulk`, `multiply(stage, bands)` and `store(destination,
+/// pitch)`.
+struct SynchronousMath {
+  /// How many stages before the current one may still be read.
+  static constexpr int kLag = 0;
+  static constexpr bool kAsynchronous = false;
+
+  __device__ void publish_copies() {}
+  __device__ void end_step() {}
+  __device__ void drain() {}
+};
+
+__device__ inline char* dynamic_shared_memory() {
+  extern __shared__ __align__(1024) char memory[];
+  return memory;
+}
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts to copy a chunk to shared memory, or zeros unless it is `present`.
+__device__ inline void copy_chunk(char* to, const char* from, bool present) {
+  if constexpr (kArchitecture >= 800) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(present ? kChunkBytes : 0)
+                 : "memory");
+  } else {
+    *reinterpret_cast<uint4*>(to) = present ? *reinterpret_cast<const uint4*>(from) : uint4{};
+  }
+}
+
+__device__ inline void commit_copies() {
+  if constexpr (kArchitecture >= 800) {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+  }
+}
+
+template <int kPending>
+__device__ void wait_for_copies() {
+  if constexpr (kArchitecture >= 800) {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+  }
+}
+
+/// Calls fetch(stage) `steps` times, and multiplies each stage once it has arrived, with the mask
+/// that await(stage) gives. Called by the whole block; ends with a barrier.
+template <class Math, class Fetch, class Await>
+__device__ void run_pipeline(Math& math, char* stages, int steps, Fetch fetch, Await await) {
+  constexpr int kAhead = Math::kStages - 1 - Math::kLag;
+  int fetched = 0;
+  int filling = 0;
+  const auto advance = [](int& stage) { stage = stage + 1 == Math::kStages ? 0 : stage + 1; };
+  const auto fetch_next = [&] {
+    if (fetched++ < steps) {
+      fetch(filling);
+      advance(filling);
+    }
+    commit_copies();
+  };
+#pragma unroll 1
+  for (int step = 0; step < kAhead; ++step) {
+    fetch_next();
+  }
+#pragma unroll 1
+  for (int step = 0, ready = 0; step < steps; ++step, advance(ready)) {
+    const unsigned bands = await(ready);
+    wait_for_copies<kAhead - 1>();
+    math.publish_copies();
+    __syncthreads();
+    if constexpr (Math::kAsynchronous) {
+      math.multiply(stages + ready * Math::kStageBytes, bands);
+      fetch_next();
+    } else {
+      fetch_next();
+      math.multiply(stages + ready * Math::kStageBytes, bands);
+    }
+    math.end_step();
+  }
+  math.drain();
+  __syncthreads();
+}
+
+}  // namespace voxops::cuda

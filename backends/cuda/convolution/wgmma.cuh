@@ -1,0 +1,92 @@
+#pragma once
+
+#include "convolution/mma.cuh"
+#include "convolution/wgmma_instruction.cuh"
+
+namespace voxops::cuda {
+
+/// Hopper's wgmma, with a warpgroup for each 64 rows. It reads shared memory by itself, so with
+/// kLag_ = 1 a step's barrier and copies hide behind the step before.
+template <class Shape, int kLag_>
+class Wgmma : public Shape {
+  using T = typename Shape::Element;
+  static constexpr int kGroupRows = 64;
+  static constexpr int kGroupThreads = 4 * kWarpSize;
+  static constexpr int kSliceDepth = 2 * Shape::kChunkElements;
+
+ public:
+  using typename Shape::Left;
+  using typename Shape::Right;
+  static_assert(!Shape::kTransposed || Left::kPanelWidth == kGroupRows * sizeof(T));
+
+  static constexpr int kThreads = Shape::kRows / kGroupRows * kGroupThreads;
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  static constexpr bool kAvailable = true;
+#else
+  static constexpr bool kAvailable = false;
+#endif
+  static constexpr int kLag = kLag_;
+  static constexpr bool kAsynchronous = true;
+  static constexpr bool kFedInBulk = true;
+
+  __device__ void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+  __device__ void multiply(const char* stage, unsigned bands) {
+    if (Shape::kTransposed || (bands >> 4 * group_) % 16 != 0) {
+      const int mine = Shape::kTransposed ? Left::kPanelBytes : kGroupRows * Left::kPanelWidth;
+      const uint64_t left = describe<Left>(stage + group_ * mine);
+      const uint64_t right = describe<Right>(stage + Left::kBytes);
+      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+      for (int slice = 0; slice < Shape::kDepth / kSliceDepth; ++slice) {
+        const int chunks = slice * (Shape::kTransposed ? kSliceDepth * Left::kPanelChunks : 2);
+        wgmma<T, Shape::kTransposed>(sums_, left + chunks, right + chunks);
+      }
+      // After the branch, this would commit a second, empty group, and end_step() would not lag.
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    } else {
+      wait<0>();
+    }
+  }
+
+  __device__ void end_step() { wait<kLag>(); }
+
+  __device__ void drain() {
+    wait<0>();
+#pragma unroll
+    for (float& sum : sums_) {
+      asm volatile("" : "+f"(sum)::"memory");  // No read may move above the wait.
+    }
+  }
+
+  __device__ void store(float* destination, int64_t pitch) const {
+#pragma unroll
+    for (int j = 0; j < Shape::kColumns / 8; ++j) {
+      store_fragment(sums_ + 4 * j, destination + threadIdx.x / kWarpSize * 16 * pitch + 8 * j,
+                     pitch);
+    }
+  }
+
+ private:
+  template <int kPending>
+  __device__ static void wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  }
+
+  /// A matrix descriptor: the address, and the bytes between panels and between 8 rows, all in
+  /// chunks; then the swizzle.
+  template <class Operand>
+  __device__ static uint64_t describe(const char* tile) {
+    constexpr uint64_t kPanelStep = Shape::kTransposed ? Operand::kPanelBytes / kChunkBytes : 1;
+    constexpr uint64_t kRowsStep = 8 * Operand::kPanelChunks;
+    constexpr uint64_t kSwizzle = Operand::kPanelWidth == 128 ? 1 : 2;
+    return shared_address(tile) % (1 << 18) / kChunkBytes | kPanelStep << 16 | kRowsStep << 32 |
+           kSwizzle << 62;
+  }
+
+  // The shuffle tells the compiler that a warp agrees on it.
+  unsigned group_ = __shfl_sync(kFullWarp, threadIdx.x / kGroupThreads, 0);
+  float sums_[Shape::kColumns / 2] = {};
+};
+
+}  // namespace voxops::cuda

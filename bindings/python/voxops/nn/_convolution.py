@@ -1,0 +1,105 @@
+import torch
+from torch import Tensor, nn
+
+from voxops._arguments import Ints, as_ints
+from voxops._convolution import run_convolution
+from voxops._native import extension
+from voxops._sparse.region import Kernel, as_region
+from voxops._sparse.target import Target
+from voxops._sparse.tensor import SparseTensor
+
+
+class ConvolutionBase(nn.Module):
+    """The parameters are MinkowskiEngine's: `kernel` [K, inputs / groups, outputs], which loses its
+    first axis if K and the stride are 1, and `bias` [1, outputs]."""
+
+    is_transpose = False
+    _is_channelwise = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel: Kernel,
+        stride: Ints = 1,
+        *,
+        dimension: int = 3,
+        groups: int = 1,
+        bias: bool = False,
+        expand_coordinates: bool = False,
+    ) -> None:
+        super().__init__()
+        sizes = {"in_channels": in_channels, "out_channels": out_channels, "dimension": dimension}
+        for name, size in (sizes | {"groups": groups}).items():
+            if as_ints(name, size)[0] < 1:
+                raise ValueError(f"{name} must be positive, got {size}")
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups must divide {in_channels} and {out_channels}, got {groups}")
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.region = as_region(kernel)
+        self.stride = extension.per_axis("stride", as_ints("stride", stride), dimension)
+        self.dimension = dimension
+        self.expand_coordinates = expand_coordinates
+        self.kernel_volume = self.region._native.volume(dimension)
+        shape = [self.kernel_volume, in_channels // groups, out_channels]
+        if self._is_channelwise:
+            del shape[1]
+        elif self.kernel_volume == max(self.stride) == 1:
+            del shape[0]
+        self.kernel = nn.Parameter(torch.empty(shape))
+        self.bias = nn.Parameter(torch.empty(1, out_channels)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self, is_transpose: bool | None = None) -> None:
+        by_outputs = self.is_transpose if is_transpose is None else is_transpose
+        channels = self.out_channels if by_outputs else self.in_channels
+        fan = self.kernel_volume * (channels if self._is_channelwise else channels // self.groups)
+        for parameter in (self.kernel, self.bias):
+            if parameter is not None:
+                nn.init.uniform_(parameter, -(fan**-0.5), fan**-0.5)
+
+    def _run(
+        self, x: SparseTensor, target: Target, residual: Tensor | None = None, relu: bool = False
+    ) -> SparseTensor:
+        weight = self.kernel.unsqueeze(1) if self._is_channelwise else self.kernel
+        geometry = self.region, self.stride, self.groups, target, self.is_transpose
+        return run_convolution(
+            x, weight, self.bias, *geometry, self.expand_coordinates, residual, relu
+        )
+
+    def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
+        return self._run(x, target)
+
+    def extra_repr(self) -> str:
+        groups = f", groups={self.groups}" if self.groups > 1 else ""
+        channels = f"{self.in_channels}, {self.out_channels}"
+        return f"{channels}, {self.region}, stride={self.stride}{groups}"
+
+
+class Convolution(ConvolutionBase):
+    """`voxops.convolve` with a learned `kernel` and `bias`."""
+
+
+class ConvolutionTranspose(ConvolutionBase):
+    """`voxops.convolve_transpose` with a learned `kernel` and `bias`."""
+
+    is_transpose = True
+
+
+class ChannelwiseConvolution(ConvolutionBase):
+    """A convolution of each channel by itself. `kernel` is [K, channels]."""
+
+    _is_channelwise = True
+
+    def __init__(
+        self,
+        channels: int,
+        kernel: Kernel,
+        stride: Ints = 1,
+        *,
+        dimension: int = 3,
+        bias: bool = False,
+    ) -> None:
+        super().__init__(
+            channels, channels, kernel, stride, dimension=dimension, groups=channels, bias=bias
+        )

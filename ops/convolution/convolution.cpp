@@ -1,0 +1,88 @@
+#include "voxops/ops/convolution/convolution.h"
+
+#include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/derivative.h"
+#include "voxops/ops/convolution/convolution_impl.h"
+#include "voxops/ops/convolution/convolve_tables.h"
+#include "voxops/ops/convolution/parameters.h"
+
+namespace voxops {
+namespace {
+
+using at::Tensor;
+using Key = CoordinateMapKey;
+
+constexpr const char* kOp = "convolution";
+
+Tensor with_offset_axis(const Tensor& weight) {
+  const Argument defined(kOp, "weight", weight);
+  return weight.dim() == 2 ? weight.unsqueeze(0) : weight;
+}
+
+Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOptions& options,
+                bool transposed) {
+  if (options.target) {
+    return manager.resolve(*options.target);
+  }
+  const Axes stride = per_axis("stride", options.stride, manager.dimension());
+  if (stride == Axes(stride.size(), 1) &&
+      (!options.expand_coordinates || options.region.is_point(manager.dimension()))) {
+    return manager.resolve(key);
+  }
+  if (!options.expand_coordinates) {
+    if (!transposed) {
+      return manager.stride(key, stride);
+    }
+    if (const std::optional<Key> known = manager.finer(key, stride)) {
+      return *known;
+    }
+  }
+  return manager.expand(key, options.region, stride, transposed);
+}
+
+Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features,
+              const Tensor& weight, const ConvolutionOptions& options, bool transposed) {
+  const Tensor coords = manager.coordinates(key);
+  const Argument rows(kOp, "their coordinate map", coords);
+  Argument(kOp, "features", features).dims(2).floating().same_rows(rows).same_device(rows);
+  const Tensor matrices = with_offset_axis(weight);
+  std::optional<Tensor> bias = options.bias;
+  if (bias && bias->dim() == 2) {
+    bias = bias->squeeze(0);
+  }
+
+  const Key output = output_rows(manager, key, options, transposed);
+  const auto planned = [&](bool reversed, const TablePlanner& planner) {
+    return manager.planned_map(transposed ? output : key, transposed ? key : output, options.region,
+                               reversed, planner);
+  };
+  detail::ConvolutionTables tables{.forward = planned(transposed, convolution_plan_impl)};
+  if (needs_derivative(features)) {
+    tables.mirrored = output == key && options.region.is_symmetric();
+    tables.reverse = tables.mirrored ? tables.forward : planned(!transposed, convolution_plan_impl);
+  }
+  if (needs_derivative(weight)) {
+    tables.pairs = planned(transposed, convolution_pairs_impl).plan;
+  }
+  return {.features = detail::convolve_tables(features, matrices, options.groups, bias,
+                                              options.residual, options.relu, tables),
+          .key = output};
+}
+
+}  // namespace
+
+Convolved convolve(CoordinateManager& manager, const Key& key, const Tensor& features,
+                   const Tensor& weight, const ConvolutionOptions& options) {
+  return run(manager, key, features, weight, options, /*transposed=*/false);
+}
+
+Convolved convolve_transpose(CoordinateManager& manager, const Key& key, const Tensor& features,
+                             const Tensor& weight, const ConvolutionOptions& options) {
+  return run(manager, key, features, weight, options, /*transposed=*/true);
+}
+
+std::string convolution_path(const Tensor& weight, int64_t groups) {
+  return convolution_path_impl(detail::grouped_weight(kOp, with_offset_axis(weight), groups));
+}
+
+}  // namespace voxops

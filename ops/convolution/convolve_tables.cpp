@@ -1,0 +1,178 @@
+#include "voxops/ops/convolution/convolve_tables.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/convolution/convolution_impl.h"
+#include "voxops/ops/convolution/parameters.h"
+
+namespace voxops {
+namespace {
+
+using at::Tensor;
+using at::TensorList;
+using detail::ConvolutionTables;
+using OptionalTensor = std::optional<Tensor>;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+constexpr const char* kOp = "convolution";
+
+void check_rows(const char* name, const Tensor& rows, int64_t channels, const Tensor& weight) {
+  const Argument argument(kOp, name, rows);
+  argument.dims(2).floating().same_device(Argument(kOp, "weight", weight));
+  TORCH_CHECK(rows.size(1) == channels, kOp, ": ", name, " must have the weight's ", channels,
+              " channels, got shape ", rows.sizes());
+  TORCH_CHECK(rows.scalar_type() == weight.scalar_type(), kOp, ": ", name,
+              " must have the weight's dtype (", name_of(weight.scalar_type()),
+              ") unless autocast is on, got ", name_of(rows.scalar_type()));
+}
+
+void check_table(const char* name, const Tensor& table, const Tensor& weight) {
+  Argument(kOp, name, table).dims(2).dtype(at::kInt);
+  TORCH_CHECK(table.size(1) == weight.size(0), kOp, ": weight must have a matrix for each of the ",
+              table.size(1), " offsets of the kernel, got shape ", weight.sizes());
+}
+
+Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
+                       const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
+                       const Tensor& neighbors, TensorList plan, const OptionalTensor& /*reverse*/,
+                       TensorList /*reverse_plan*/, bool /*mirrored*/, TensorList /*pairs*/) {
+  const Tensor matrices = detail::grouped_weight(kOp, weight, groups);
+  check_rows("features", features, groups * weight.size(1), weight);
+  check_table("neighbors", neighbors, weight);
+  const Argument parameter(kOp, "weight", weight);
+  if (bias) {
+    Argument(kOp, "bias", *bias)
+        .shape({weight.size(2)})
+        .dtype(weight.scalar_type())
+        .same_device(parameter);
+  }
+  if (residual) {
+    check_rows("residual", *residual, weight.size(2), weight);
+    Argument(kOp, "residual", *residual).same_rows(Argument(kOp, "the output", neighbors));
+  }
+  return convolution_forward_impl(features.contiguous(), matrices, neighbors.contiguous(), plan,
+                                  detail::contiguous(bias), detail::contiguous(residual), relu);
+}
+
+Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t groups,
+                             const Tensor& reverse, TensorList plan, bool mirrored) {
+  const Tensor matrices = detail::grouped_weight(kOp, weight, groups);
+  check_rows("grad", grad, weight.size(2), weight);
+  check_table("reverse", reverse, weight);
+  return convolution_backward_input_impl(grad.contiguous(), matrices, reverse.contiguous(), plan,
+                                         mirrored);
+}
+
+Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, const Tensor& weight,
+                              int64_t groups, const Tensor& neighbors, TensorList pairs) {
+  detail::grouped_weight(kOp, weight, groups);
+  check_rows("features", features, groups * weight.size(1), weight);
+  check_rows("grad", grad, weight.size(2), weight);
+  check_table("neighbors", neighbors, weight);
+  return convolution_backward_weight_impl(features.contiguous(), grad.contiguous(),
+                                          neighbors.contiguous(), pairs, groups);
+}
+
+const auto& convolve_operator() {
+  return torch_operator<convolve_kernel>("voxops::_convolve");
+}
+
+struct Convolve : torch::autograd::Function<Convolve> {
+  static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& weight,
+                        const OptionalTensor& bias, int64_t groups,
+                        const ConvolutionTables& tables) {
+    // Each gradient keeps only what it reads. The plans go last, since their lengths vary.
+    const auto reverse = tables.reverse.value_or(CoordinateManager::Planned{});
+    variable_list saved{weight.requires_grad() ? features : Tensor(), weight, tables.forward.table,
+                        reverse.table};
+    saved.insert(saved.end(), reverse.plan.begin(), reverse.plan.end());
+    saved.insert(saved.end(), tables.pairs.begin(), tables.pairs.end());
+    context->save_for_backward(std::move(saved));
+    context->saved_data["groups"] = groups;
+    context->saved_data["mirrored"] = tables.mirrored;
+    context->saved_data["plan_size"] = std::ssize(reverse.plan);
+    context->saved_data["has_bias"] = bias.has_value();
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return convolve_operator().call(features, weight, groups, bias, {}, false, tables.forward.table,
+                                    tables.forward.plan, {}, {}, false, {});
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    auto& settings = context->saved_data;
+    const int64_t groups = settings["groups"].toInt();
+    const int64_t plan_size = settings["plan_size"].toInt();
+    const variable_list saved = context->get_saved_variables();
+    const TensorList plans = TensorList(saved).slice(4);
+    const Tensor grad = grads[0].contiguous();
+    variable_list result(5);
+    if (context->needs_input_grad(0)) {
+      result[0] = torch_operator<backward_input_kernel>("voxops::_convolve_backward_input")
+                      .call(grad, saved[1], groups, saved[3], plans.slice(0, plan_size),
+                            settings["mirrored"].toBool());
+    }
+    if (context->needs_input_grad(1)) {
+      result[1] = torch_operator<backward_weight_kernel>("voxops::_convolve_backward_weight")
+                      .call(saved[0], grad, saved[1], groups, saved[2], plans.slice(plan_size));
+    }
+    if (settings["has_bias"].toBool() && context->needs_input_grad(2)) {
+      result[2] = detail::sum_rows(grad);
+    }
+    return result;
+  }
+};
+
+Tensor convolve_autograd(const Tensor& features, const Tensor& weight, int64_t groups,
+                         const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
+                         const Tensor& neighbors, TensorList plan, const OptionalTensor& reverse,
+                         TensorList reverse_plan, bool mirrored, TensorList pairs) {
+  if (!needs_derivative(features, weight, bias, residual)) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return convolve_operator().call(features, weight, groups, bias, residual, relu, neighbors, plan,
+                                    {}, {}, false, {});
+  }
+  TORCH_CHECK(reverse || !needs_derivative(features), kOp, ": a gradient needs the reverse table");
+  ConvolutionTables tables{
+      .forward = {neighbors, plan.vec()}, .mirrored = mirrored, .pairs = pairs.vec()};
+  if (reverse) {
+    tables.reverse = {*reverse, reverse_plan.vec()};
+  }
+  Tensor output = Convolve::apply(features, weight, bias, groups, tables);
+  if (residual) {
+    Argument(kOp, "residual", *residual).shape(output.sizes()).dtype(output.scalar_type());
+    output.add_(*residual);
+  }
+  return relu ? output.relu_() : output;
+}
+
+}  // namespace
+
+Tensor detail::convolve_tables(const Tensor& features, const Tensor& weight, int64_t groups,
+                               const OptionalTensor& bias, const OptionalTensor& residual,
+                               bool relu, const ConvolutionTables& tables) {
+  const auto& [forward, reverse, mirrored, pairs] = tables;
+  return convolve_operator().call(
+      features, weight, groups, bias, residual, relu, forward.table, forward.plan,
+      reverse ? OptionalTensor(reverse->table) : std::nullopt,
+      reverse ? TensorList(reverse->plan) : TensorList(), mirrored, pairs);
+}
+
+TORCH_LIBRARY_FRAGMENT(voxops, library) {
+  define_operator(library,
+                  "_convolve(Tensor features, Tensor weight, int groups, Tensor? bias,"
+                  " Tensor? residual, bool relu, Tensor neighbors, Tensor[] plan, Tensor? reverse,"
+                  " Tensor[] reverse_plan, bool mirrored, Tensor[] pairs) -> Tensor",
+                  kernel<convolve_kernel>(), kernel<convolve_autograd>(), Autocast::lower);
+  define_operator(library,
+                  "_convolve_backward_input(Tensor grad, Tensor weight, int groups, Tensor reverse,"
+                  " Tensor[] plan, bool mirrored) -> Tensor",
+                  kernel<backward_input_kernel>());
+  define_operator(library,
+                  "_convolve_backward_weight(Tensor features, Tensor grad, Tensor weight,"
+                  " int groups, Tensor neighbors, Tensor[] pairs) -> Tensor",
+                  kernel<backward_weight_kernel>());
+}
+
+}  // namespace voxops
