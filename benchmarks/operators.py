@@ -1,43 +1,19 @@
 """Time the operators beside plain PyTorch, and beside each peer that is installed."""
 
-import argparse
-import importlib
-import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import ModuleType
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import plain
 import voxops
 import voxops.minkowski
-from voxops._cli import UsageError, open_device
-from voxops._cli.demo import add_scan_arguments
-from voxops._demo.scan_files import load_scan
-from voxops._demo.stages import Grid, describe_backend, fit_grid, median_ms
+from timing import Call, Line, installed, main, voxel_coordinates, with_backward
+from voxops._demo.stages import Grid
 
-Call = Callable[[], object]
-Line = tuple[str, dict[str, Call]]
 MAX_POINTS = 5
-
-
-def installed(module: str) -> ModuleType | None:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        return None
-
-
-def with_backward(forward: Callable[[], Tensor], leaf: Tensor) -> Call:
-    def call() -> object:
-        out = forward()
-        return torch.autograd.grad(out, leaf, out.detach())
-
-    return call
 
 
 def quantize_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
@@ -97,8 +73,7 @@ def scatter_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
 
 
 def sparse_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
-    cells = voxops.quantize(points[:, :3], grid.voxel_size).coords
-    coords = torch.nn.functional.pad(cells, (1, 0))
+    coords = voxel_coordinates(points, grid)
     features = torch.randn(len(coords), 64, device=points.device)
     cube = voxops.KernelRegion.cube(3)
 
@@ -149,49 +124,5 @@ def pooling_calls(me: ModuleType, features: Tensor, coords: Tensor) -> tuple[Cal
     )
 
 
-def time_calls(calls: dict[str, Call], device: torch.device, rounds: int) -> dict[str, float]:
-    """On the CPU the calls alternate, so that drift hits them alike and each runs between torch
-    operators. On a GPU each runs in a row of its own, as a layer in a loop would."""
-    for call in calls.values():
-        warm_at = time.perf_counter() + 0.2
-        while time.perf_counter() < warm_at:
-            median_ms(call, device, 1)
-    if device.type != "cpu":
-        return {name: median_ms(call, device, rounds) for name, call in calls.items()}
-    times = [[median_ms(call, device, 1) for call in calls.values()] for _ in range(rounds)]
-    return dict(zip(calls, np.median(times, axis=0).tolist(), strict=True))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_scan_arguments(parser)
-    parser.set_defaults(voxel_size=0.1)
-    parser.add_argument("--copies", type=int, default=1, help="stack the scan, for a larger input")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=21)
-    arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
-    device = open_device(arguments.device)
-
-    scan = load_scan(arguments.file, arguments.columns)
-    scan = scan[np.isfinite(scan[:, :3]).all(axis=1)].astype(np.float32)
-    lift = np.eye(scan.shape[1], dtype=np.float32)[2] * (np.ptp(scan[:, 2]) + 1)
-    scan = np.concatenate([scan + copy * lift for copy in range(arguments.copies)])
-    grid, points = fit_grid(scan, arguments.voxel_size), torch.from_numpy(scan).to(device)
-    voxels = len(voxops.quantize(points[:, :3], grid.voxel_size).coords)
-    print(f"{len(scan):,} points in {voxels:,} voxels; {describe_backend(device)}; times in ms")
-    for lines in (quantize_lines, voxelize_lines, scatter_lines, sparse_lines):
-        for name, calls in lines(points, grid):
-            times = time_calls(calls, device, arguments.rounds)
-            ours = times.pop("voxops")
-            others = "".join(
-                f"   {peer} {ms:8.3f} ({ms / ours:.1f}x)" for peer, ms in times.items()
-            )
-            print(f"{name:31} voxops {ours:8.3f}{others}", flush=True)
-
-
 if __name__ == "__main__":
-    try:
-        main()
-    except UsageError as error:
-        sys.exit(str(error))
+    main(__doc__, quantize_lines, voxelize_lines, scatter_lines, sparse_lines)

@@ -79,3 +79,16 @@ def parents(coords: Tensor) -> tuple[Tensor, Tensor]:
 def pool(features: Tensor, parents: Tensor, counts: Tensor) -> Tensor:
     sums = features.new_zeros(len(counts), features.shape[1]).index_add_(0, parents, features)
     return sums.div_(counts[:, None])
+
+
+def pairs(coords: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The sources and targets of each offset of a 3x3x3 kernel."""
+    columns = kernel_map(coords).unbind(1)
+    return [(column[column >= 0], (column >= 0).nonzero()[:, 0]) for column in columns]
+
+
+def convolve(features: Tensor, weight: Tensor, pairs: list[tuple[Tensor, Tensor]]) -> Tensor:
+    output = features.new_zeros(len(features), weight.shape[2])
+    for matrix, (sources, targets) in zip(weight, pairs, strict=True):
+        output.index_add_(0, targets, features.index_select(0, sources) @ matrix)
+    return output

@@ -8,6 +8,7 @@ namespace voxops::bindings {
 
 void bind_registry(pybind11::module_& module);
 void bind_coordinates(pybind11::module_& module);
+void bind_sparse(pybind11::module_& module);
 void bind_mmcv(pybind11::module_& module);
 
 }  // namespace voxops::bindings

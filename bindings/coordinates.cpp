@@ -1,11 +1,6 @@
-#include <pybind11/stl.h>
-#include <torch/csrc/Exceptions.h>
-#include <torch/csrc/utils/pybind.h>
-
 #include "bindings.h"
-#include "voxops/ops/convolution/convolution.h"
+#include "released.h"
 #include "voxops/ops/coordinates/manager.h"
-#include "voxops/ops/pool/pool.h"
 
 namespace voxops::bindings {
 namespace {
@@ -15,12 +10,6 @@ using at::Tensor;
 using Key = CoordinateMapKey;
 using Manager = CoordinateManager;
 using Record = std::tuple<Axes, std::string, Tensor, int64_t, int64_t>;
-
-/// Translates torch's errors, and drops the GIL: the manager's lock must never wait behind it.
-template <class Function>
-auto released(Function function) {
-  return torch::wrap_pybind_function_no_gil(std::move(function));
-}
 
 void bind_key(py::module_& module) {
   py::class_<Key>(module, "MapKey")
@@ -102,33 +91,6 @@ void bind_manager(py::module_& module) {
            }))
       .def("locate", released([](Manager& self, const Key& key, const Tensor& coords) {
              return self.locate(key, coords);
-           }))
-      .def("pool", released([](Manager& self, const Key& key, const Tensor& features,
-                               const KernelRegion& region, const Axes& stride,
-                               const std::string& reduce, const std::optional<Key>& target,
-                               bool transposed, bool expand, bool with_counts) {
-             const PoolOptions options{region, stride, reduce, target, expand, with_counts};
-             auto [output, rows, counts] =
-                 (transposed ? pool_transpose : pool)(self, key, features, options);
-             return std::tuple(output, rows, counts);
-           }))
-      .def("convolve",
-           released([](Manager& self, const Key& key, const Tensor& features, const Tensor& weight,
-                       const KernelRegion& region, const Axes& stride, int64_t groups,
-                       const std::optional<Key>& target, bool transposed, bool expand,
-                       const std::optional<Tensor>& bias, const std::optional<Tensor>& residual,
-                       bool relu) {
-             const ConvolutionOptions options{region, stride, groups,   target,
-                                              expand, bias,   residual, relu};
-             const Convolved result =
-                 (transposed ? convolve_transpose : convolve)(self, key, features, weight, options);
-             return std::tuple(result.features,
-                               result.key == key ? std::nullopt : std::optional(result.key));
-           }))
-      .def("global_pool", released([](Manager& self, const Key& key, const Tensor& features,
-                                      const std::string& reduce) {
-             const Pooled pooled = global_pool(self, key, features, reduce);
-             return std::tuple(pooled.features, pooled.key);
            }));
 }
 
@@ -138,7 +100,6 @@ void bind_coordinates(py::module_& module) {
   bind_key(module);
   bind_region(module);
   bind_manager(module);
-  module.def("convolution_path", released(&convolution_path));
 }
 
 }  // namespace voxops::bindings

@@ -4,7 +4,9 @@
 
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
+#include "voxops/ops/interpolation/interpolation_impl.h"
 #include "voxops/ops/masked/masked_impl.h"
+#include "voxops/ops/normalization/batch_norm_impl.h"
 #include "voxops/ops/pool/pool_impl.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"

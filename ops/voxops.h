@@ -2,8 +2,10 @@
 
 // Every operator, for C++ programs. Each picks its backend from its tensors' device.
 
+#include "voxops/ops/broadcast/broadcast.h"
 #include "voxops/ops/convolution/convolution.h"
 #include "voxops/ops/coordinates/manager.h"
+#include "voxops/ops/interpolation/interpolation.h"
 #include "voxops/ops/masked/masked.h"
 #include "voxops/ops/pool/pool.h"
 #include "voxops/ops/quantize/quantize.h"

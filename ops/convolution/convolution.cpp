@@ -42,9 +42,7 @@ Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOpt
 
 Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features,
               const Tensor& weight, const ConvolutionOptions& options, bool transposed) {
-  const Tensor coords = manager.coordinates(key);
-  const Argument rows(kOp, "their coordinate map", coords);
-  Argument(kOp, "features", features).dims(2).floating().same_rows(rows).same_device(rows);
+  manager.check_features(kOp, "features", key, features);
   const Tensor matrices = with_offset_axis(weight);
   std::optional<Tensor> bias = options.bias;
   if (bias && bias->dim() == 2) {

@@ -110,6 +110,13 @@ Tensor CoordinateManager::coordinates(const Key& key) const {
   return maps_[number_of(key)].coords;
 }
 
+void CoordinateManager::check_features(const char* op, const char* name, const Key& key,
+                                       const Tensor& features) const {
+  const Tensor coords = coordinates(key);
+  const Argument rows(op, "their coordinate map", coords);
+  Argument(op, name, features).dims(2).floating().same_rows(rows).same_device(rows);
+}
+
 Axes CoordinateManager::coarser_stride(const Key& key, at::IntArrayRef stride) const {
   check_has_grid(resolve(key));
   Axes result = per_axis("stride", stride, dimension_);
@@ -292,6 +299,12 @@ Tensor CoordinateManager::kernel_map(const Key& fine, const Key& coarse, const K
   const Transaction transaction(*this);
   const KernelMap& cached = cached_map(fine, coarse, region, reversed);
   return reversed ? cached.reverse : cached.neighbors;
+}
+
+Tensor CoordinateManager::neighbors(const Key& key, const Tensor& coords,
+                                    const KernelRegion& region) {
+  const Transaction transaction(*this);
+  return search(map_of(key), checked(coords), region.offsets(key.tensor_stride));
 }
 
 CoordinateManager::Planned CoordinateManager::planned_map(const Key& fine, const Key& coarse,

@@ -67,6 +67,10 @@ class VOXOPS_API CoordinateManager {
   Key resolve(const Key& key) const;
   at::Tensor coordinates(const Key& key) const;
 
+  /// Throws unless the argument `name` of `op` is a floating matrix with the map's rows and device.
+  void check_features(const char* op, const char* name, const Key& key,
+                      const at::Tensor& features) const;
+
   /// A new map of the distinct rows, by first occurrence. It gets another id if `id` is taken.
   Inserted insert(const at::Tensor& coords, at::IntArrayRef tensor_stride = 1,
                   const std::string& id = "");
@@ -97,6 +101,9 @@ class VOXOPS_API CoordinateManager {
   /// If `reversed`, [fine rows, K]: the row of `coarse` that sees it at that offset.
   at::Tensor kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,
                         bool reversed = false);
+
+  /// int32 [N, K]: the row of the map at each offset from each of `coords`, or -1. Not cached.
+  at::Tensor neighbors(const Key& key, const at::Tensor& coords, const KernelRegion& region);
 
   /// kernel_map(), with what `planner` makes of it. That is cached too.
   Planned planned_map(const Key& fine, const Key& coarse, const KernelRegion& region, bool reversed,

@@ -1,6 +1,5 @@
 #include "voxops/ops/pool/pool.h"
 
-#include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/reduction.h"
 #include "voxops/ops/pool/pool_windows.h"
 #include "voxops/ops/scatter/scatter.h"
@@ -11,10 +10,9 @@ namespace {
 using at::Tensor;
 using Key = CoordinateMapKey;
 
-void check_input(const char* op, const Tensor& coords, const Tensor& features,
-                 std::string_view reduce) {
-  const Argument rows(op, "their coordinate map", coords);
-  Argument(op, "features", features).dims(2).floating().same_rows(rows).same_device(rows);
+void check_input(const char* op, const CoordinateManager& manager, const Key& key,
+                 const Tensor& features, std::string_view reduce) {
+  manager.check_features(op, "features", key, features);
   parse_reduction(op, "reduce", reduce);
 }
 
@@ -34,7 +32,7 @@ Pooled pool_through_tables(CoordinateManager& manager, const Key& fine, const Ke
 
 Pooled pool(CoordinateManager& manager, const Key& key, const Tensor& features,
             const PoolOptions& options) {
-  check_input("pool", manager.coordinates(key), features, options.reduce);
+  check_input("pool", manager, key, features, options.reduce);
   TORCH_CHECK(!options.expand_coordinates, "pool: only a transposed pooling expands coordinates");
   const Axes stride = per_axis("stride", options.stride, manager.dimension());
   const Key coarse =
@@ -52,7 +50,7 @@ Pooled pool_transpose(CoordinateManager& manager, const Key& key, const Tensor& 
                       const PoolOptions& options) {
   TORCH_CHECK(options.reduce == "sum" || options.reduce == "mean",
               "pool_transpose: reduce must be 'sum' or 'mean', got '", options.reduce, "'");
-  check_input("pool_transpose", manager.coordinates(key), features, options.reduce);
+  check_input("pool_transpose", manager, key, features, options.reduce);
   const Axes stride = per_axis("stride", options.stride, manager.dimension());
   const bool by_cell = options.region.tiles(stride);
   std::optional<Key> known = manager.finer(key, stride);
@@ -77,7 +75,7 @@ Pooled pool_transpose(CoordinateManager& manager, const Key& key, const Tensor& 
 
 Pooled global_pool(CoordinateManager& manager, const Key& key, const Tensor& features,
                    std::string_view reduce) {
-  check_input("global_pool", manager.coordinates(key), features, reduce);
+  check_input("global_pool", manager, key, features, reduce);
   const CoordinateManager::Origin origin = manager.origin(key);
   return {.features = dynamic_scatter(features, origin.samples, reduce),
           .key = origin.key,

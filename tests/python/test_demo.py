@@ -127,7 +127,7 @@ def test_the_benchmark_compares_equal_work(tmp_path):
     STREET.tofile(tmp_path / "scan.bin")
     code = """
 import sys; sys.path.insert(0, sys.argv.pop(1))
-import operators, plain, torch, voxops
+import plain, runpy, torch, voxops
 points, box = torch.randn(900, 4), [-9.0] * 3 + [9.0] * 3
 cells = voxops.dynamic_voxelize(points, 0.5, box)
 assert torch.equal(plain.dynamic_voxelize(points, 0.5, box), cells)
@@ -141,12 +141,15 @@ for reduce in ("mean", "max"):
 x = voxops.SparseTensor(points, torch.nn.functional.pad(cells, (1, 0)))
 table = x.coordinate_manager.neighbors(x.coordinate_key, x.coordinate_key, 3)
 assert torch.equal(plain.kernel_map(x.C), table.long())
+weight = torch.randn(27, 4, 2)
+want = voxops.convolve(x, weight, 3).F
+torch.testing.assert_close(plain.convolve(x.F, weight, plain.pairs(x.C)), want)
 parents, counts = plain.parents(x.C)
 there_and_back = voxops.pool_transpose(voxops.pool(x, 2, 2), 2, 2).F
 torch.testing.assert_close(plain.pool(x.F, parents, counts)[parents], there_and_back)
 import voxops.minkowski, voxops.mmcv  # They stand in for the peers that the benchmark looks for.
 sys.modules.update({"MinkowskiEngine": voxops.minkowski, "mmcv.ops": voxops.mmcv})
-operators.main()
+runpy.run_module("operators", run_name="__main__")
 """
     benchmarks = Path(__file__).parents[2] / "benchmarks"
     output = run_python(code, benchmarks, tmp_path / "scan.bin", "--columns=4", "--rounds=1")

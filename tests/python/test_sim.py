@@ -40,9 +40,9 @@ def test_the_conformance_command():
 
 def test_the_tests_that_take_any_device():
     names = (
-        "conformance",
         "convolution",
         "errors",
+        "layers",
         "mmcv",
         "native_api",
         "pool",

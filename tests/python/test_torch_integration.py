@@ -42,7 +42,9 @@ def samples(device, dtype):
     rows, image = points.repeat(1, 2)[:, :6], points.view(2, 2, 5, 8)
     mask, filters = image[:, 0, 1:-1] > 0, weight.permute(2, 1, 0)[..., None].contiguous()
     last = image.contiguous(memory_format=torch.channels_last).requires_grad_()
+    shares = torch.rand(40, 3, device=device, dtype=torch.promote_types(dtype, torch.float32))
     return {
+        "_weigh_corners": [(leaf, near, shares, 40, adjoint) for adjoint in (False, True)],
         "_sum_rows": [(points,)],
         "_convolve": [
             (leaf, learned, 2, bias, None, False, near, plan, back, back_plan, False, pairs),

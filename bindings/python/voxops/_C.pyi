@@ -70,6 +70,18 @@ def masked_col2im_forward(
     channels: int,
 ) -> None: ...
 def convolution_path(weight: Tensor, groups: int, /) -> str: ...
+def try_batch_norm(
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    batches: Tensor,
+    training: bool,
+    momentum: float,
+    eps: float,
+    /,
+) -> Tensor | None: ...
 
 class MapKey:
     tensor_stride: list[int]
@@ -143,3 +155,9 @@ class Manager:
     def global_pool(
         self, key: MapKey, features: Tensor, reduce: str, /
     ) -> tuple[Tensor, MapKey]: ...
+    def broadcast(self, key: MapKey, origin: MapKey, summary: Tensor, /) -> Tensor: ...
+    def instance_norm(self, key: MapKey, features: Tensor, eps: float, /) -> Tensor: ...
+    def interpolate(
+        self, key: MapKey, features: Tensor, points: Tensor, /
+    ) -> tuple[Tensor, Tensor, Tensor]: ...
+    def splat(self, points: Tensor, features: Tensor, /) -> tuple[Tensor, MapKey]: ...

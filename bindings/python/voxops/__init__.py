@@ -11,6 +11,7 @@ from voxops._masked import masked_conv2d
 from voxops._naming import publish_classes as _publish_classes
 from voxops._pool import global_pool, pool, pool_transpose
 from voxops._quantize import Quantized, UniqueRows, quantize, unique_rows
+from voxops._rows import broadcast, instance_norm, prune, union
 from voxops._scatter import Grouping, Scattered, dynamic_scatter, group_points
 from voxops._sparse.field import TensorField
 from voxops._sparse.functions import cat, to_sparse, to_sparse_all
@@ -36,6 +37,7 @@ __all__ = [
     "Voxels",
     "__version__",
     "backends",
+    "broadcast",
     "cat",
     "convolution_path",
     "convolve",
@@ -45,14 +47,17 @@ __all__ = [
     "global_pool",
     "group_points",
     "hard_voxelize",
+    "instance_norm",
     "load_backend",
     "masked_conv2d",
     "nn",
     "pool",
     "pool_transpose",
+    "prune",
     "quantize",
     "to_sparse",
     "to_sparse_all",
+    "union",
     "unique_rows",
 ]
 _publish_classes(__name__)

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from voxops._arguments import Ints, as_ints, check_tensors
 from voxops._native import extension
+from voxops._opaque import opaque
 from voxops._sparse.region import Kernel, KernelRegion, as_region
 from voxops._sparse.target import Target, check_sparse, target_key
 from voxops._sparse.tensor import SparseTensor
 
 
+@opaque
 def run_convolution(
     x: SparseTensor,
     weight: Tensor,

@@ -184,3 +184,10 @@ def _masked_conv2d_backward(
     return tuple(
         g if wanted else _empty(grad, 0) for g, wanted in zip(gradients, settings[-1], strict=True)
     )
+
+
+@register_fake("voxops::_weigh_corners")
+def _weigh_corners(
+    features: Tensor, table: Tensor, weights: Tensor, rows: int, adjoint: bool
+) -> Tensor:
+    return _empty(features, rows if adjoint else table.shape[0], features.shape[1])

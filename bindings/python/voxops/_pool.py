@@ -9,11 +9,15 @@ from typing import Literal, overload
 from torch import Tensor
 
 from voxops._arguments import Ints, as_ints
+from voxops._opaque import opaque
+from voxops._sparse.field import TensorField
 from voxops._sparse.region import Kernel, KernelRegion, as_region
+from voxops._sparse.rows import reduced
 from voxops._sparse.target import Target, check_sparse, target_key
 from voxops._sparse.tensor import SparseTensor
 
 
+@opaque
 def run_pooling(
     x: SparseTensor,
     region: KernelRegion,
@@ -98,8 +102,13 @@ def pool_transpose(
     return result if return_counts else result[0]
 
 
-def global_pool(x: SparseTensor, reduce: str = "mean") -> SparseTensor:
+@opaque
+def global_pool(x: SparseTensor | TensorField, reduce: str = "mean") -> SparseTensor:
     """One row for each sample that has any, ascending, at the coordinates (sample, 0, ..., 0)."""
+    if isinstance(x, TensorField):
+        origin, samples = x._per_sample()
+        pooled = reduced(x.F, samples, x.coordinate_manager.size(origin), reduce)
+        return SparseTensor(pooled, None, 1, origin, x.coordinate_manager)
     check_sparse(x)
     manager = x.coordinate_manager
     features, key = manager._native.global_pool(x.coordinate_map_key._native, x.F, reduce)

@@ -12,6 +12,7 @@ from torch import Tensor
 import voxops
 from voxops._cli import UsageError
 from voxops._demo.street import Scan
+from voxops._demo.unet import UNet
 
 _Result = TypeVar("_Result")
 _MAX_POINTS = 10
@@ -67,9 +68,11 @@ def median_ms(call: Callable[[], object], device: torch.device, repeat: int) -> 
 def run_all(points: Tensor, grid: Grid) -> Scan:
     """Print a line per stage, and return the centres of the occupied voxels as x, y, z."""
 
-    def stage(name: str, call: Callable[[], _Result], counts: Callable[[_Result], str]) -> _Result:
+    def stage(
+        name: str, call: Callable[[], _Result], counts: Callable[[_Result], str], repeat: int = 9
+    ) -> _Result:
         result = call()
-        print(f"{name:18} {median_ms(call, points.device, 9):8.3f} ms   {counts(result)}")
+        print(f"{name:18} {median_ms(call, points.device, repeat):8.3f} ms   {counts(result)}")
         return result
 
     size, bounds = grid.voxel_size, grid.point_range
@@ -117,5 +120,14 @@ def run_all(points: Tensor, grid: Grid) -> Scan:
         "pool_transpose",
         lambda: voxops.pool_transpose(coarse, 2, 2),
         lambda x: f"{len(x):,} voxels again",
+    )
+    network = (
+        UNet(fine.shape[1], 20, unit=8).to(points.device, points.dtype).requires_grad_(False).eval()
+    )
+    stage(
+        "U-Net",
+        lambda: network(voxops.SparseTensor(means.features, coords)),
+        lambda scores: f"{len(scores):,} voxels scored by an untrained network, maps included",
+        repeat=3,
     )
     return np.asarray((means.coords.cpu().numpy()[:, ::-1] + 0.5) * size + bounds[:3])

@@ -1,4 +1,6 @@
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -6,6 +8,9 @@ from torch import Tensor
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
 from voxops._sparse.rows import rows_per_sample
+
+Operation = Callable[[Tensor, Tensor], Tensor]
+Rows = TypeVar("Rows", bound="FeatureRows")
 
 
 class FeatureRows:
@@ -57,6 +62,59 @@ class FeatureRows:
     def __len__(self) -> int:
         return len(self._F)
 
+    def _sibling(self: Rows, features: Tensor) -> Rows:
+        """`with_features`, for features that are known to fit."""
+        raise NotImplementedError
+
+    def with_features(self: Rows, features: Tensor) -> Rows:
+        """Other features on the same rows."""
+        if not isinstance(features, Tensor):
+            raise TypeError(f"features must be a tensor, got {type(features).__name__}")
+        check_rows(features, self._F)
+        return self._sibling(features)
+
+    # Arithmetic, with a torch tensor or with another of the same class.
+
+    def _shares_rows_with(self, other: object) -> bool:
+        raise NotImplementedError
+
+    def _combine_unaligned(self: Rows, other: Rows, operation: Operation) -> Rows:
+        raise AssertionError("the fields must share their coordinate_field_map_key")
+
+    def _combine(self: Rows, other: "Tensor | Rows", operation: Operation) -> Rows:
+        if isinstance(other, Tensor):
+            return self.with_features(operation(self._F, other))
+        if self._shares_rows_with(other):
+            return self._sibling(operation(self._F, other._F))
+        return self._combine_unaligned(other, operation)
+
+    def _update(self: Rows, other: "Tensor | Rows", operation: Operation) -> Rows:
+        if not isinstance(other, Tensor) and not self._shares_rows_with(other):
+            raise AssertionError("an in-place operation needs equal coordinate_map_keys")
+        operation(self._F, other if isinstance(other, Tensor) else other._F)
+        return self
+
+    def __add__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._combine(other, operator.add)
+
+    def __sub__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._combine(other, operator.sub)
+
+    def __mul__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._combine(other, operator.mul)
+
+    def __truediv__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._combine(other, operator.truediv)
+
+    def __iadd__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._update(other, operator.iadd)
+
+    def __isub__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._update(other, operator.isub)
+
+    def __imul__(self: Rows, other: "Tensor | Rows") -> Rows:
+        return self._update(other, operator.imul)
+
     # One entry per sample from 0 to the largest, with the rows in their order.
 
     @property
@@ -66,7 +124,8 @@ class FeatureRows:
 
     @property
     def decomposed_coordinates(self) -> list[Tensor]:
-        return [self.C[rows, 1:] for rows in self.decomposition_permutations]
+        coordinates = self.C
+        return [coordinates[rows, 1:] for rows in self.decomposition_permutations]
 
     @property
     def decomposed_features(self) -> list[Tensor]:
@@ -74,7 +133,8 @@ class FeatureRows:
 
     @property
     def decomposed_coordinates_and_features(self) -> tuple[list[Tensor], list[Tensor]]:
-        return self.decomposed_coordinates, self.decomposed_features
+        samples = self.decomposition_permutations
+        return [self.C[r, 1:] for r in samples], [self._F.index_select(0, r) for r in samples]
 
     def coordinates_and_features_at(self, batch_index: int) -> tuple[Tensor, Tensor]:
         rows = self.decomposition_permutations[batch_index]
@@ -102,6 +162,13 @@ class FeatureRows:
     def float(self) -> Any:
         self._F = self._F.float()
         return self
+
+
+def check_feature_rows(x: object) -> None:
+    if not isinstance(x, FeatureRows):
+        raise TypeError(
+            f"the input must be a SparseTensor or a TensorField, got {type(x).__name__}"
+        )
 
 
 def checked_inputs(

@@ -1,8 +1,11 @@
+import copy
+
 import torch
 from torch import Tensor
 
 from voxops._arguments import Ints, as_ints, floor_to_int32
 from voxops._native import extension
+from voxops._opaque import opaque
 from voxops._sparse import rows
 from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
 from voxops._sparse.key import CoordinateMapKey
@@ -19,6 +22,7 @@ class TensorField(FeatureRows):
     is opaque. `allocator_type` and `minkowski_algorithm` have no effect.
     """
 
+    @opaque
     def __init__(
         self,
         features: Tensor,
@@ -49,6 +53,18 @@ class TensorField(FeatureRows):
     def _per_axis(self, stride: Ints) -> list[int]:
         return extension.per_axis("tensor_stride", as_ints("tensor_stride", stride), self.D)
 
+    def _sibling(self, features: Tensor) -> "TensorField":
+        sibling = copy.copy(self)
+        sibling._F = features
+        return sibling
+
+    def _shares_rows_with(self, other: object) -> bool:
+        if not isinstance(other, TensorField):
+            raise AssertionError(f"the operand must be a tensor or a TensorField, got {other!r}")
+        return other._points is self._points or (
+            other.device == self.device and torch.equal(other._points, self._points)
+        )
+
     def _cells(self) -> Tensor:
         points = torch.cat([self._points[:, :1].round(), self._points[:, 1:]], 1)
         return floor_to_int32("coordinates", points)
@@ -65,6 +81,7 @@ class TensorField(FeatureRows):
         """int64 [N]: each point's row in that map, which must hold them all."""
         return _rows_in(self.coordinate_manager, sparse_tensor_map_key, self._cells())
 
+    @opaque
     def sparse(
         self,
         tensor_stride: Ints = 1,
@@ -82,11 +99,27 @@ class TensorField(FeatureRows):
             cells = cells - cells % torch.tensor([1, *stride], device=cells.device)
         return SparseTensor(self._F, cells, stride, None, manager, mode)
 
+    @opaque
+    def splat(self) -> SparseTensor:
+        """The adjoint of interpolation, on the 2^D corners of every point at tensor stride 1."""
+        manager = self.coordinate_manager
+        features, key = manager._native.splat(self._points, self._F)
+        mode = QuantizationMode.SPLAT_LINEAR_INTERPOLATION
+        return SparseTensor(features, None, 1, manager._wrap(key), manager, mode)
+
+    def _per_sample(self) -> tuple[CoordinateMapKey, Tensor]:
+        """The origin map of its samples, and each point's row in it."""
+        manager, cells = self.coordinate_manager, self._cells()
+        cells[:, 1:] = 0
+        origin = manager.origin(manager.insert_and_map(cells, 1, "samples")[0])
+        return origin, _rows_in(manager, origin, cells)
+
     def __repr__(self) -> str:
         sizes = f"points={len(self)}, channels={self.shape[1]}"
         return f"TensorField({sizes}, dtype={self.dtype}, device='{self.device}')"
 
 
+@opaque
 def _rows_in(manager: CoordinateManager, key: CoordinateMapKey, cells: Tensor) -> Tensor:
     found = manager._native.locate(key._native, cells)
     if bool((found < 0).any()):

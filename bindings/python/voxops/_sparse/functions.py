@@ -1,29 +1,35 @@
 """Functions that make sparse tensors from others, or from grids."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function
 
+from voxops._sparse.base import FeatureRows, Rows
 from voxops._sparse.tensor import SparseTensor
 
 
-def features_on_one_map(
-    tensors: Sequence[SparseTensor | Sequence[SparseTensor]],
-) -> tuple[SparseTensor, list[Tensor]]:
+def features_on_one_map(tensors: Sequence[Rows | Sequence[Rows]]) -> tuple[Rows, list[Tensor]]:
     """The first of several tensors, given singly or as one list, and the features of all."""
-    listed = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], Sequence) else tensors
-    checked = [x for x in listed if isinstance(x, SparseTensor)]
-    if not checked or len(checked) != len(listed):
-        raise TypeError("expected one or more SparseTensors, or one list of them")
+    checked: list[Any] = listed(tensors)
+    if not checked or not all(isinstance(x, FeatureRows) for x in checked):
+        raise TypeError("expected one or more SparseTensors or TensorFields, or one list of them")
     if not all(checked[0]._shares_rows_with(x) for x in checked):
-        keys = [x.coordinate_map_key for x in checked]
-        raise AssertionError(f"the tensors must have equal coordinate_map_keys, got {keys}")
-    return checked[0], [x.F for x in checked]
+        raise AssertionError(f"the tensors must have equal coordinate_map_keys, got {checked}")
+    return checked[0], [x._F for x in checked]
 
 
-def cat(*sparse_tensors: SparseTensor | Sequence[SparseTensor]) -> SparseTensor:
-    """Join the channels of tensors on one map."""
+def listed(arguments: Sequence[Any]) -> list[Any]:
+    is_one_list = len(arguments) == 1 and isinstance(arguments[0], (list, tuple))
+    return list(arguments[0] if is_one_list else arguments)
+
+
+def cat(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
+    """Join the channels of sparse tensors on one map, or of fields on the same points."""
+    if has_torch_function(operands := listed(sparse_tensors)):  # As when torch.fx traces.
+        return cast(Rows, handle_torch_function(cat, operands, *operands))
     first, features = features_on_one_map(sparse_tensors)
     return first._sibling(torch.cat(features, 1))
 

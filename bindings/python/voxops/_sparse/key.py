@@ -2,8 +2,10 @@ from typing import Any
 
 from voxops._arguments import Ints, as_ints
 from voxops._native import extension
+from voxops._opaque import opaque
 
 
+@opaque
 class CoordinateMapKey:
     """Names a set of coordinates in a `CoordinateManager`. Keys compare by stride and id.
 
@@ -55,6 +57,8 @@ class CoordinateMapKey:
         return type(self), self.get_key() if self.is_key_set() else (self._columns,)
 
     def __eq__(self, other: object) -> bool:
+        if other is self:  # The usual case, on every residual connection's path.
+            return True
         return isinstance(other, CoordinateMapKey) and self.__reduce__() == other.__reduce__()
 
     def __hash__(self) -> int:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from voxops._arguments import Array, Ints, as_ints
 from voxops._native import extension
+from voxops._opaque import opaque
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.modes import RegionType
 from voxops._sparse.region import Kernel, as_region
@@ -15,6 +16,7 @@ _FORMAT = 1
 KeyOrStride = CoordinateMapKey | Ints
 
 
+@opaque
 class CoordinateManager:
     """Owns sets of distinct int32 coordinates (sample, x1, ..., xD), called maps, on one device,
     and caches what is derived from them. Leave the tensors that it returns unchanged.

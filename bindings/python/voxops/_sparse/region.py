@@ -6,8 +6,10 @@ from torch import Tensor
 
 from voxops._arguments import Array, Ints, as_ints
 from voxops._native import extension
+from voxops._opaque import opaque
 
 
+@opaque
 class KernelRegion:
     """The cells that a kernel covers. Make one with `cube`, `cross` or `custom`.
 

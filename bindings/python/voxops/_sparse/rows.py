@@ -19,14 +19,18 @@ def _tables(point_to_voxel: Tensor, voxels: int) -> tuple[Tensor, ...]:
     return narrow, *ops._group_by_index.default(narrow, voxels)
 
 
+def reduced(features: Tensor, point_to_voxel: Tensor, voxels: int, reduce: str) -> Tensor:
+    tables = _tables(point_to_voxel, voxels)
+    return torch.as_tensor(ops._reduce_groups(features, *tables, True, reduce))
+
+
 def to_voxels(
     features: Tensor, point_to_voxel: Tensor, voxels: int, mode: QuantizationMode
 ) -> Tensor:
     """One row per voxel, from the rows of its points. A voxel with none gets zeros."""
-    narrow, order, offsets = _tables(point_to_voxel, voxels)
     if mode in _REDUCTIONS:
-        reduce = _REDUCTIONS[mode]
-        return torch.as_tensor(ops._reduce_groups(features, narrow, order, offsets, True, reduce))
+        return reduced(features, point_to_voxel, voxels, _REDUCTIONS[mode])
+    _, order, offsets = _tables(point_to_voxel, voxels)
     counts = offsets.diff()
     if mode is not QuantizationMode.RANDOM_SUBSAMPLE and bool((counts > 1).any()):
         raise ValueError(f"coordinates repeat, which quantization_mode {mode.name} does not allow")

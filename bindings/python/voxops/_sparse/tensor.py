@@ -1,14 +1,13 @@
-import operator
 import warnings
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from voxops._arguments import Ints, floor_to_int32
+from voxops._arguments import Ints, check_tensors, floor_to_int32
+from voxops._opaque import opaque
 from voxops._sparse import dense, rows
-from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
+from voxops._sparse.base import FeatureRows, Operation, check_rows, checked_inputs
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
@@ -16,8 +15,6 @@ from voxops._sparse.sharing import default_manager
 
 if TYPE_CHECKING:
     from voxops._sparse.field import TensorField
-
-_Operation = Callable[[Tensor, Tensor], Tensor]
 
 
 class SparseTensor(FeatureRows):
@@ -33,6 +30,7 @@ class SparseTensor(FeatureRows):
     unique_index: Tensor
     inverse_mapping: Tensor
 
+    @opaque
     def __init__(
         self,
         features: Tensor,
@@ -99,11 +97,6 @@ class SparseTensor(FeatureRows):
     def tensor_stride(self) -> list[int]:
         return self.coordinate_map_key.get_tensor_stride()
 
-    def with_features(self, features: Tensor) -> "SparseTensor":
-        """Other features on the same rows."""
-        check_rows(features, self.C)
-        return self._sibling(features)
-
     def to(self, *arguments: Any, **options: Any) -> "SparseTensor":
         """As `Tensor.to` for the features. Another device gets a copy of the manager."""
         moved = self._sibling(self._F.to(*arguments, **options))
@@ -148,51 +141,42 @@ class SparseTensor(FeatureRows):
 
         return slice_onto(self, X, keep_own=True)
 
-    def _shares_rows_with(self, other: "SparseTensor") -> bool:
+    def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
+        """[M, channels]: multilinear interpolation at floating points [M, 1 + D].
+
+        A corner that is absent counts as 0, and the points get no gradient.
+        """
+        return self._interpolate(query_coordinates)[0]
+
+    @opaque
+    def _interpolate(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        check_tensors(points=points)
+        return self.coordinate_manager._native.interpolate(
+            self.coordinate_map_key._native, self._F, points
+        )
+
+    def interpolate(self, X: "TensorField") -> "TensorField":
+        """`features_at_coordinates` at the points of a field, as a field."""
+        from voxops._sparse.field import TensorField
+
+        if not isinstance(X, TensorField):
+            raise TypeError(f"X must be a TensorField, got {type(X).__name__}")
+        return X._sibling(self.features_at_coordinates(X.C))
+
+    def _shares_rows_with(self, other: object) -> bool:
         if not isinstance(other, SparseTensor):
             raise AssertionError(f"the operand must be a tensor or a SparseTensor, got {other!r}")
         if other.coordinate_manager is not self.coordinate_manager:
             raise AssertionError("the sparse tensors must share a coordinate_manager")
         return other.coordinate_map_key == self.coordinate_map_key
 
-    def _combine(self, other: "Tensor | SparseTensor", operation: _Operation) -> "SparseTensor":
-        """On different maps the result lies on their union, and a missing row counts as 0."""
-        if isinstance(other, Tensor):
-            return self.with_features(operation(self._F, other))
-        if self._shares_rows_with(other):
-            return self._sibling(operation(self._F, other._F))
+    def _combine_unaligned(self, other: "SparseTensor", operation: Operation) -> "SparseTensor":
+        """The result lies on the union of the maps, and a missing row counts as 0."""
         manager = self.coordinate_manager
         key, (mine, theirs) = manager.union([self.coordinate_map_key, other.coordinate_map_key])
         size = manager.size(key)
         operands = rows.place(self._F, mine, size), rows.place(other._F, theirs, size)
         return self._sibling(operation(*operands), key)
-
-    def _update(self, other: "Tensor | SparseTensor", operation: _Operation) -> "SparseTensor":
-        if not isinstance(other, Tensor) and not self._shares_rows_with(other):
-            raise AssertionError("an in-place operation needs equal coordinate_map_keys")
-        operation(self._F, other if isinstance(other, Tensor) else other._F)
-        return self
-
-    def __add__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._combine(other, operator.add)
-
-    def __sub__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._combine(other, operator.sub)
-
-    def __mul__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._combine(other, operator.mul)
-
-    def __truediv__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._combine(other, operator.truediv)
-
-    def __iadd__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._update(other, operator.iadd)
-
-    def __isub__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._update(other, operator.isub)
-
-    def __imul__(self, other: "Tensor | SparseTensor") -> "SparseTensor":
-        return self._update(other, operator.imul)
 
     def __repr__(self) -> str:
         return (

@@ -103,3 +103,7 @@ class MinkowskiChannelwiseConvolution(_Convolution):
     ) -> None:
         shape = in_channels, in_channels, kernel_size, stride, dilation
         super().__init__(*shape, bias, kernel_generator, dimension=dimension)
+
+
+class MinkowskiDepthwiseConvolution(MinkowskiChannelwiseConvolution):
+    """Its name in the fork that ConvNeXt V2 uses."""

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from voxops._arguments import Ints
 from voxops._pool import global_pool, run_pooling
+from voxops._sparse.field import TensorField
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski._kernel import KernelGenerator, check_dimension
@@ -109,7 +110,7 @@ class MinkowskiGlobalPooling(nn.Module):
         if not self.pooling_mode.name.startswith("GLOBAL"):
             raise ValueError(f"mode must be a global pooling mode, got {self.pooling_mode}")
 
-    def forward(self, input: SparseTensor) -> SparseTensor:
+    def forward(self, input: SparseTensor | TensorField) -> SparseTensor:
         reduction = self.pooling_mode.name.split("_")[1]
         return global_pool(input, {"SUM": "sum", "AVG": "mean", "MAX": "max"}[reduction])
 

@@ -9,6 +9,7 @@ from voxops._C import (
     masked_im2col_forward,
 )
 from voxops._naming import publish_classes as _publish_classes
+from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
 from voxops.mmcv._scatter import DynamicScatter, dynamic_scatter
 from voxops.mmcv._voxelize import Voxelization, voxelization
@@ -22,6 +23,7 @@ __all__ = [
     "dynamic_scatter",
     "dynamic_voxelize_forward",
     "hard_voxelize_forward",
+    "install",
     "masked_col2im_forward",
     "masked_conv2d",
     "masked_im2col_forward",

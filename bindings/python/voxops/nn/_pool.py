@@ -2,6 +2,7 @@ from torch import nn
 
 from voxops._arguments import Ints, as_ints
 from voxops._pool import global_pool, run_pooling
+from voxops._sparse.field import TensorField
 from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
@@ -54,7 +55,7 @@ class GlobalPooling(nn.Module):
         super().__init__()
         self.reduce = reduce
 
-    def forward(self, x: SparseTensor) -> SparseTensor:
+    def forward(self, x: SparseTensor | TensorField) -> SparseTensor:
         return global_pool(x, self.reduce)
 
     def extra_repr(self) -> str:

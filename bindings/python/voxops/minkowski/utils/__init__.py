@@ -1,4 +1,4 @@
-"""MinkowskiEngine's helpers for data loading."""
+"""MinkowskiEngine's helpers for data loading and initialisation."""
 
 from voxops.minkowski.utils import collation, quantization
 from voxops.minkowski.utils.collation import (
@@ -7,6 +7,8 @@ from voxops.minkowski.utils.collation import (
     batched_coordinates,
     sparse_collate,
 )
+from voxops.minkowski.utils.hashing import fnv_hash_vec, ravel_hash_vec
+from voxops.minkowski.utils.init import kaiming_normal_
 from voxops.minkowski.utils.quantization import sparse_quantize, unique_coordinate_map
 
 __all__ = [
@@ -14,7 +16,10 @@ __all__ = [
     "batch_sparse_collate",
     "batched_coordinates",
     "collation",
+    "fnv_hash_vec",
+    "kaiming_normal_",
     "quantization",
+    "ravel_hash_vec",
     "sparse_collate",
     "sparse_quantize",
     "unique_coordinate_map",

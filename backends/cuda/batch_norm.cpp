@@ -1,0 +1,66 @@
+#include "batch_norm.h"
+
+#include "support/tensors.h"
+#include "voxops/ops/normalization/batch_norm_impl.h"
+#include "voxops/registry/registration.h"
+
+namespace voxops::cuda {
+namespace {
+
+using at::Tensor;
+
+Normalization normalization(const Tensor& features, const Tensor& weight, const Tensor& output) {
+  return {.type = float_type_of(features),
+          .float_parameters = weight.scalar_type() == at::kFloat,
+          .rows = rows_of(features),
+          .channels = static_cast<int>(features.size(1)),
+          .features = features.const_data_ptr(),
+          .weight = weight.const_data_ptr(),
+          .output = output.mutable_data_ptr()};
+}
+
+std::tuple<Tensor, Tensor, Tensor> batch_norm_forward(
+    const Tensor& features, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+    const Tensor& running_var, const Tensor& batches, double momentum, double eps) {
+  Context context;
+  const Tensor output = allocate(features.sizes(), features.scalar_type());
+  const Tensor mean = allocate(weight.sizes(), at::kFloat);
+  const Tensor inverse_deviation = allocate(weight.sizes(), at::kFloat);
+  launch_batch_norm(context, normalization(features, weight, output), bias.const_data_ptr(),
+                    {running_mean.data_ptr(), running_var.data_ptr(), static_cast<float>(eps)},
+                    batches.data_ptr<int64_t>(), static_cast<float>(momentum),
+                    {mean.data_ptr<float>(), inverse_deviation.data_ptr<float>()});
+  return {output, mean, inverse_deviation};
+}
+
+std::tuple<Tensor, Tensor, Tensor> batch_norm_backward(const Tensor& grad, const Tensor& features,
+                                                       const Tensor& weight, const Tensor& mean,
+                                                       const Tensor& inverse_deviation) {
+  Context context;
+  const Tensor of_features = allocate(features.sizes(), features.scalar_type());
+  const Tensor of_weight = allocate(weight.sizes(), weight.scalar_type());
+  const Tensor of_bias = allocate(weight.sizes(), weight.scalar_type());
+  launch_batch_norm_backward(context, normalization(features, weight, of_features),
+                             grad.const_data_ptr(),
+                             {mean.data_ptr<float>(), inverse_deviation.data_ptr<float>()},
+                             of_weight.data_ptr(), of_bias.data_ptr());
+  return {of_features, of_weight, of_bias};
+}
+
+Tensor batch_norm_inference(const Tensor& features, const Tensor& weight, const Tensor& bias,
+                            const Tensor& running_mean, const Tensor& running_var, double eps) {
+  Context context;
+  Tensor output = allocate(features.sizes(), features.scalar_type());
+  launch_batch_norm_inference(
+      context, normalization(features, weight, output), bias.const_data_ptr(),
+      {running_mean.data_ptr(), running_var.data_ptr(), static_cast<float>(eps)});
+  return output;
+}
+
+}  // namespace
+
+REGISTER_DEVICE_IMPL(batch_norm_forward_impl, CUDA, batch_norm_forward);
+REGISTER_DEVICE_IMPL(batch_norm_backward_impl, CUDA, batch_norm_backward);
+REGISTER_DEVICE_IMPL(batch_norm_inference_impl, CUDA, batch_norm_inference);
+
+}  // namespace voxops::cuda

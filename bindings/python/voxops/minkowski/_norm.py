@@ -1,0 +1,20 @@
+from voxops import nn
+
+
+class MinkowskiBatchNorm(nn.BatchNorm):
+    """`voxops.nn.BatchNorm`."""
+
+
+class MinkowskiSyncBatchNorm(nn.SyncBatchNorm, MinkowskiBatchNorm):
+    """`voxops.nn.SyncBatchNorm`."""
+
+
+class MinkowskiInstanceNorm(nn.InstanceNorm):
+    """`voxops.nn.InstanceNorm`."""
+
+
+class MinkowskiStableInstanceNorm(nn.InstanceNorm):
+    """The same, with a larger eps."""
+
+    def __init__(self, num_features: int) -> None:
+        super().__init__(num_features, eps=1e-6)

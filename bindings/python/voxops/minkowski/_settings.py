@@ -1,0 +1,39 @@
+"""MinkowskiEngine's choices of algorithm and allocator. They are accepted, and have no effect."""
+
+from enum import Enum
+
+import torch
+
+from voxops._backends import backends
+
+
+class MinkowskiAlgorithm(Enum):
+    DEFAULT = 0
+    MEMORY_EFFICIENT = 1
+    SPEED_OPTIMIZED = 2
+
+
+class GPUMemoryAllocatorType(Enum):
+    PYTORCH = 0
+    CUDA = 1
+
+
+class CoordinateMapType(Enum):
+    CPU = 0
+    CUDA = 1
+
+
+def set_gpu_allocator(backend: GPUMemoryAllocatorType) -> None:
+    """Checks its argument. All memory comes from torch's allocator."""
+    GPUMemoryAllocatorType(backend)
+
+
+def set_memory_manager_backend(backend: GPUMemoryAllocatorType) -> None:
+    """`set_gpu_allocator`."""
+    set_gpu_allocator(backend)
+
+
+def is_cuda_available() -> bool:
+    """Whether the CUDA backend is built and torch sees a GPU."""
+    cuda = backends().get("cuda")
+    return cuda is not None and cuda.loaded and torch.cuda.is_available()

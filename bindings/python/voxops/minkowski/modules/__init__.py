@@ -1,0 +1,5 @@
+"""Building blocks of networks."""
+
+from voxops.minkowski.modules import resnet_block, senet_block
+
+__all__ = ["resnet_block", "senet_block"]

@@ -1,0 +1,159 @@
+"""Folds batch norm, a residual sum and ReLU into the convolution before them."""
+
+import copy
+import operator
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from voxops._sparse.tensor import SparseTensor
+from voxops.nn._convolution import ConvolutionBase
+from voxops.nn._norm import BatchNorm
+from voxops.nn._pointwise import ReLU
+from voxops.nn._tracing import Graphs, has_hooks, trace_all
+
+_SUMS = (operator.add, operator.iadd)
+
+
+class FusedConvolution(nn.Module):
+    """relu(convolution(x) + residual) in one kernel. `fuse_for_inference` makes these."""
+
+    def __init__(self, convolution: ConvolutionBase, relu: bool) -> None:
+        super().__init__()
+        self.convolution, self.relu = convolution, relu
+
+    def forward(self, x: SparseTensor, residual: Any = None) -> SparseTensor:
+        layer = self.convolution
+        if residual is None:
+            return layer._run(x, None, None, self.relu)
+        if (
+            isinstance(residual, SparseTensor)
+            and max(layer.stride) == 1
+            and not layer.expand_coordinates
+            and residual._shares_rows_with(x)
+            and (residual.shape[1], residual.dtype) == (layer.out_channels, x.dtype)
+        ):
+            return layer._run(x, None, residual.F, self.relu)
+        total: SparseTensor = layer._run(x, None) + residual
+        return total._sibling(total.F.relu()) if self.relu else total
+
+    def extra_repr(self) -> str:
+        return f"relu={self.relu}"
+
+
+@torch.no_grad()
+def _folded(layer: ConvolutionBase, norm: Any) -> ConvolutionBase:
+    layer, wide = copy.deepcopy(layer), torch.promote_types(layer.kernel.dtype, torch.float32)
+    scale = (norm.running_var.to(wide) + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+    centre = norm.running_mean.to(wide) - (0 if layer.bias is None else layer.bias[0])
+    bias = (norm.bias if norm.affine else 0) - centre * scale
+    layer.kernel.copy_(layer.kernel * scale)
+    layer.bias = nn.Parameter(bias[None].to(layer.kernel.dtype), requires_grad=False)
+    return layer
+
+
+class _Rewriter:
+    def __init__(self, root: fx.GraphModule) -> None:
+        self.root = root
+
+    def layer(self, node: fx.Node | None, kind: type[Any]) -> Any:
+        """The module that `node` calls on one input, if it is of this kind and adds nothing."""
+        if node is None or node.op != "call_module" or len(node.args) != 1 or node.kwargs:
+            return None
+        module = self.root.get_submodule(str(node.target))
+        is_ours = type(module).forward.__module__.startswith(("voxops.", "torch."))
+        is_plain = is_ours and not any(map(has_hooks, module.modules()))
+        return module if isinstance(module, kind) and is_plain else None
+
+    def is_relu(self, node: fx.Node) -> bool:
+        function = getattr(node.target, "__module__", ""), getattr(node.target, "__name__", "")
+        return function == ("voxops.minkowski.MinkowskiFunctional", "relu") or bool(
+            self.layer(node, ReLU)
+        )
+
+    def changes_nothing(self, first: fx.Node, last: fx.Node) -> bool:
+        """Whether the nodes between the two leave their inputs alone."""
+        node = first.next
+        while node is not last:
+            is_fused = node.op == "call_module" and str(node.target).startswith("fused_")
+            if not (
+                is_fused
+                or self.layer(node, ConvolutionBase)
+                or self.layer(node, BatchNorm)
+                or self.layer(node, nn.Identity)
+            ):
+                return False
+            node = node.next
+        return True
+
+    def fuse(self, start: fx.Node) -> None:
+        layer, chain, residual = self.layer(start, ConvolutionBase), [start], None
+
+        def following() -> fx.Node | None:
+            users = list(chain[-1].users)
+            return (
+                users[0] if len(users) == 1 and self.changes_nothing(chain[-1], users[0]) else None
+            )
+
+        node = following()
+        norm = getattr(self.layer(node, BatchNorm), "bn", None)
+        if (
+            node
+            and isinstance(norm, nn.modules.batchnorm._BatchNorm)
+            and norm.running_mean is not None
+        ):
+            layer = _folded(layer, norm)
+            chain.append(node)
+            node = following()
+        # Only as the left side, since the order of a union's rows depends on it.
+        if node and node.target in _SUMS and node.args[0] is chain[-1] is not node.args[1]:
+            residual = node.args[1]
+            chain.append(node)
+            node = following()
+        if relu := bool(node and self.is_relu(node)):
+            chain.append(node)  # type: ignore[arg-type]
+        if len(chain) > 1:
+            self.replace(chain, FusedConvolution(layer, relu), (start.args[0], residual))
+
+    def replace(self, chain: list[fx.Node], module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        graph, name = self.root.graph, f"fused_{chain[0].name}"
+        self.root.add_submodule(name, module)
+        with graph.inserting_after(chain[-1]):
+            chain[-1].replace_all_uses_with(graph.call_module(name, inputs))
+        for node in reversed(chain):
+            graph.erase_node(node)
+
+
+def _fused(module: nn.Module, graphs: Graphs) -> nn.Module:
+    traced = graphs.get(module)
+    if traced is None:
+        for name, child in module._modules.items():
+            if child is not None:
+                module._modules[name] = _fused(child, graphs)
+        return module
+    graph = fx.Graph()  # A copy that names no private tracer, so that it can be pickled.
+    graph.output(graph.graph_copy(traced, {}))
+    root = fx.GraphModule(module, graph, type(module).__name__)
+    rewriter = _Rewriter(root)
+    for node in list(graph.nodes):
+        if rewriter.layer(node, ConvolutionBase):
+            rewriter.fuse(node)
+        elif node.op == "call_module" and not node._erased:
+            root.add_submodule(node.target, _fused(root.get_submodule(node.target), graphs))
+    root.delete_all_unused_submodules()
+    root.recompile()
+    return root
+
+
+def fuse_for_inference(model: nn.Module) -> nn.Module:
+    """A frozen copy of `model` in eval mode, in which each convolution also does the batch norm,
+    residual sum and ReLU that follow it.
+
+    It traces with `torch.fx`. A module that cannot be traced stays as it is, and its children are
+    fused. Load the weights first: the copy's state dict has other keys.
+    """
+    model = copy.deepcopy(model).requires_grad_(False).eval()
+    graphs: Graphs = {}
+    trace_all(model, graphs)
+    return _fused(model, graphs).eval()

@@ -1,0 +1,35 @@
+#pragma once
+
+// Kernels receive checked, contiguous tensors with any alignment. `features` is [N, C], with N >= 2
+// and C >= 1, in float16, bfloat16 or float32. The parameters are [C], and all have its dtype or
+// all float32. The defaults are torch's own. None waits for the device.
+
+#include <ATen/core/Tensor.h>
+
+#include <tuple>
+
+#include "voxops/registry/device_table.h"
+
+namespace voxops {
+
+/// As torch's, returns the output and the float32 mean and inverse deviation of the batch. It
+/// updates the running statistics, and adds 1 to the int64 scalar `batches`.
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
+    const at::Tensor& features, const at::Tensor& weight, const at::Tensor& bias,
+    const at::Tensor& running_mean, const at::Tensor& running_var, const at::Tensor& batches,
+    double momentum, double eps)>
+    batch_norm_forward_impl;
+
+/// The gradients of the features, the weight and the bias.
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
+    const at::Tensor& grad, const at::Tensor& features, const at::Tensor& weight,
+    const at::Tensor& mean, const at::Tensor& inverse_deviation)>
+    batch_norm_backward_impl;
+
+/// Normalises by the running statistics.
+VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::Tensor& weight,
+                                         const at::Tensor& bias, const at::Tensor& running_mean,
+                                         const at::Tensor& running_var, double eps)>
+    batch_norm_inference_impl;
+
+}  // namespace voxops

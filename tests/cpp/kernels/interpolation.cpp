@@ -1,0 +1,33 @@
+#include "voxops/ops/interpolation/interpolation.h"
+
+#include <ATen/OpMathType.h>
+
+#include "support.h"
+#include "voxops/ops/interpolation/interpolation_impl.h"
+
+namespace voxops::test {
+namespace {
+
+TEST(WeightedSum, SkipsGapsAndGivesZeroForNoTerms) {
+  for (const at::ScalarType dtype : kFloatTypes) {
+    for (const int64_t channels : {1, 8, 37}) {
+      const at::Tensor sums = weighted_sum_impl(
+          make({2, 4}, dtype, 1).repeat({1, channels}), make({1, -1, 0, 2, 1}, at::kInt),
+          make({0.25, 9, 3, 9, -1}, at::toOpMathType(dtype)), make({0, 3, 3, 5}, at::kInt));
+      EXPECT_EQ(reals(sums), reals(make({7, 0, -4}, dtype, 1).repeat({1, channels})));
+    }
+  }
+}
+
+TEST(Interpolate, ReadsWhatSplatWrote) {
+  CoordinateManager manager(1);
+  const at::Tensor points = make({0, -0.75, 0, 0.5}, at::kFloat, 2);
+  const Splatted grid = splat(manager, points, make({4, 2}, at::kFloat, 1));
+  EXPECT_EQ(ints(manager.coordinates(grid.key)), (Ints{0, -1, 0, 0, 0, 1}));
+  EXPECT_EQ(reals(grid.features), (Reals{3, 2, 1}));
+  EXPECT_EQ(reals(interpolate(manager, grid.key, grid.features, points).features),
+            (Reals{2.75, 1.5}));
+}
+
+}  // namespace
+}  // namespace voxops::test
