@@ -4,6 +4,7 @@ project(voxops VERSION 0.1.0 LANGUAGES CXX)
 option(VOXOPS_BUILD_PYTHON "Build the Python extension" OFF)
 option(VOXOPS_BUILD_TESTS "Build the GoogleTest binaries and the C++ benchmarks" OFF)
 option(VOXOPS_WERROR "Treat compiler warnings as errors" OFF)
+option(VOXOPS_UNITY_BUILD "Compile sources in batches, which reads torch's headers less often" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -34,6 +35,7 @@ list(REMOVE_ITEM core_sources "${PROJECT_SOURCE_DIR}/registry/backend_entry.cpp"
 add_library(voxops SHARED ${core_sources})
 add_library(voxops::voxops ALIAS voxops)
 voxops_configure_target(voxops)
+set_target_properties(voxops PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 target_compile_features(voxops PUBLIC cxx_std_20)
 target_include_directories(voxops PUBLIC
   "$<BUILD_INTERFACE:${include_dir}>" "$<INSTALL_INTERFACE:include>")

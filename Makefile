@@ -18,7 +18,7 @@ TESTS := OFF
 SOURCE_DIRS := registry ops backends bindings tests examples benchmarks
 sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)')
 
-.PHONY: demo test test-packaging compile-cuda lint tidy format install clean
+.PHONY: demo test test-packaging test-sanitized compile-cuda lint tidy format install clean
 
 demo: install  ## Run the operators on a generated street. ARGS="scan.ply --device cuda" for yours.
 	python -m voxops demo $(ARGS)
@@ -31,13 +31,20 @@ test: install $(VENV)/check.txt  ## GoogleTest and pytest. GPU tests skip where 
 test-packaging: install $(VENV)/check.txt  ## Build backends and C++ programs against voxops.
 	python -m pytest tests/packaging
 
+test-sanitized: $(VENV)/build.txt  ## GoogleTest under AddressSanitizer and UBSan, without CUDA.
+	cmake -S . -B build/sanitized -G Ninja -DPython_EXECUTABLE=$(VENV)/bin/python \
+		-DCMAKE_BUILD_TYPE=None -DVOXOPS_BUILD_TESTS=ON -DCMAKE_CXX_FLAGS="$(SANITIZE)"
+	cmake --build build/sanitized --target test_cpu test_sim test_registry
+	ctest --test-dir build/sanitized --output-on-failure --tests-regex 'test_(cpu|sim|registry)'
+SANITIZE := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+
 install: $(VENV)/build.txt
 	python -m pip install --no-build-isolation --no-deps --force-reinstall --verbose . \
 		-Cbuild-dir=$(BUILD) -Ccmake.define.VOXOPS_BUILD_TESTS=$(TESTS) \
 		-Ccmake.define.VOXOPS_WERROR=$(WERROR) -Clogging.level=WARNING \
 		-Ccmake.define.CMAKE_INSTALL_MESSAGE=NEVER
 
-compile-cuda: export TORCH_CUDA_ARCH_LIST ?= 7.5;9.0
+compile-cuda: export TORCH_CUDA_ARCH_LIST ?= 7.5;8.0;9.0
 compile-cuda: TESTS := ON
 compile-cuda: install  ## Build with the CUDA backend, from now until `make clean`. Needs nvcc.
 
@@ -49,7 +56,7 @@ lint: $(VENV)/check.txt
 
 # clang-tidy cannot read nvcc's command lines, so .cu files get their own.
 tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
-	printf '%s\n' $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	python cmake/tidy_sources.py $(BUILD) $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
 	printf '%s\n' $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
 		-std=c++20 -x cuda --cuda-host-only --cuda-gpu-arch=sm_90 -Wno-unknown-cuda-version \
 		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \

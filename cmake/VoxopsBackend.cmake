@@ -5,6 +5,12 @@ include_guard(GLOBAL)
 function(voxops_configure_target target)
   set_target_properties(${target} PROPERTIES
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
+  if(VOXOPS_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "\\.cu$")
+    set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   # Contracting a multiply and an add would make results depend on the instruction set.
   set(options -Wall -Wextra -ffp-contract=off)
   if(VOXOPS_WERROR)

@@ -10,12 +10,11 @@ namespace voxops {
 namespace {
 
 using at::Tensor;
+using detail::kConvolution;
 using Key = CoordinateMapKey;
 
-constexpr const char* kOp = "convolution";
-
 Tensor with_offset_axis(const Tensor& weight) {
-  const Argument defined(kOp, "weight", weight);
+  const Argument defined(kConvolution, "weight", weight);
   return weight.dim() == 2 ? weight.unsqueeze(0) : weight;
 }
 
@@ -42,7 +41,7 @@ Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOpt
 
 Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features,
               const Tensor& weight, const ConvolutionOptions& options, bool transposed) {
-  manager.check_features(kOp, "features", key, features);
+  manager.check_features(kConvolution, "features", key, features);
   const Tensor matrices = with_offset_axis(weight);
   std::optional<Tensor> bias = options.bias;
   if (bias && bias->dim() == 2) {
@@ -80,7 +79,8 @@ Convolved convolve_transpose(CoordinateManager& manager, const Key& key, const T
 }
 
 std::string convolution_path(const Tensor& weight, int64_t groups) {
-  return convolution_path_impl(detail::grouped_weight(kOp, with_offset_axis(weight), groups));
+  return convolution_path_impl(
+      detail::grouped_weight(kConvolution, with_offset_axis(weight), groups));
 }
 
 }  // namespace voxops

@@ -21,7 +21,7 @@ Tensor widened(const Tensor& tensor) {
   return tensor.to(at::toOpMathType(tensor.scalar_type()));
 }
 
-std::vector<Tensor> no_plan(const Tensor& /*table*/, int64_t /*sources*/) {
+std::vector<Tensor> no_order(const Tensor& /*table*/, int64_t /*sources*/) {
   return {};
 }
 
@@ -93,7 +93,7 @@ std::string default_path(const Tensor& /*weight*/) {
 
 }  // namespace
 
-VOXOPS_DEFINE_IMPL(convolution_plan_impl, no_plan);
+VOXOPS_DEFINE_IMPL(convolution_plan_impl, no_order);
 VOXOPS_DEFINE_IMPL(convolution_pairs_impl, default_pairs);
 VOXOPS_DEFINE_IMPL(convolution_forward_impl, default_forward);
 VOXOPS_DEFINE_IMPL(convolution_backward_input_impl, default_backward_input);

@@ -13,45 +13,46 @@ namespace {
 using at::Tensor;
 using at::TensorList;
 using detail::ConvolutionTables;
+using detail::kConvolution;
 using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr const char* kOp = "convolution";
-
 void check_rows(const char* name, const Tensor& rows, int64_t channels, const Tensor& weight) {
-  const Argument argument(kOp, name, rows);
-  argument.dims(2).floating().same_device(Argument(kOp, "weight", weight));
-  TORCH_CHECK(rows.size(1) == channels, kOp, ": ", name, " must have the weight's ", channels,
-              " channels, got shape ", rows.sizes());
-  TORCH_CHECK(rows.scalar_type() == weight.scalar_type(), kOp, ": ", name,
+  const Argument argument(kConvolution, name, rows);
+  argument.dims(2).floating().same_device(Argument(kConvolution, "weight", weight));
+  TORCH_CHECK(rows.size(1) == channels, kConvolution, ": ", name, " must have the weight's ",
+              channels, " channels, got shape ", rows.sizes());
+  TORCH_CHECK(rows.scalar_type() == weight.scalar_type(), kConvolution, ": ", name,
               " must have the weight's dtype (", name_of(weight.scalar_type()),
               ") unless autocast is on, got ", name_of(rows.scalar_type()));
 }
 
 void check_table(const char* name, const Tensor& table, const Tensor& weight) {
-  Argument(kOp, name, table).dims(2).dtype(at::kInt);
-  TORCH_CHECK(table.size(1) == weight.size(0), kOp, ": weight must have a matrix for each of the ",
-              table.size(1), " offsets of the kernel, got shape ", weight.sizes());
+  Argument(kConvolution, name, table).dims(2).dtype(at::kInt);
+  TORCH_CHECK(table.size(1) == weight.size(0), kConvolution,
+              ": weight must have a matrix for each of the ", table.size(1),
+              " offsets of the kernel, got shape ", weight.sizes());
 }
 
 Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
                        const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
                        const Tensor& neighbors, TensorList plan, const OptionalTensor& /*reverse*/,
                        TensorList /*reverse_plan*/, bool /*mirrored*/, TensorList /*pairs*/) {
-  const Tensor matrices = detail::grouped_weight(kOp, weight, groups);
+  const Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
   check_rows("features", features, groups * weight.size(1), weight);
   check_table("neighbors", neighbors, weight);
-  const Argument parameter(kOp, "weight", weight);
+  const Argument parameter(kConvolution, "weight", weight);
   if (bias) {
-    Argument(kOp, "bias", *bias)
+    Argument(kConvolution, "bias", *bias)
         .shape({weight.size(2)})
         .dtype(weight.scalar_type())
         .same_device(parameter);
   }
   if (residual) {
     check_rows("residual", *residual, weight.size(2), weight);
-    Argument(kOp, "residual", *residual).same_rows(Argument(kOp, "the output", neighbors));
+    Argument(kConvolution, "residual", *residual)
+        .same_rows(Argument(kConvolution, "the output", neighbors));
   }
   return convolution_forward_impl(features.contiguous(), matrices, neighbors.contiguous(), plan,
                                   detail::contiguous(bias), detail::contiguous(residual), relu);
@@ -59,7 +60,7 @@ Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t gro
 
 Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t groups,
                              const Tensor& reverse, TensorList plan, bool mirrored) {
-  const Tensor matrices = detail::grouped_weight(kOp, weight, groups);
+  const Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
   check_rows("grad", grad, weight.size(2), weight);
   check_table("reverse", reverse, weight);
   return convolution_backward_input_impl(grad.contiguous(), matrices, reverse.contiguous(), plan,
@@ -68,7 +69,7 @@ Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t g
 
 Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, const Tensor& weight,
                               int64_t groups, const Tensor& neighbors, TensorList pairs) {
-  detail::grouped_weight(kOp, weight, groups);
+  detail::grouped_weight(kConvolution, weight, groups);
   check_rows("features", features, groups * weight.size(1), weight);
   check_rows("grad", grad, weight.size(2), weight);
   check_table("neighbors", neighbors, weight);
@@ -133,7 +134,8 @@ Tensor convolve_autograd(const Tensor& features, const Tensor& weight, int64_t g
     return convolve_operator().call(features, weight, groups, bias, residual, relu, neighbors, plan,
                                     {}, {}, false, {});
   }
-  TORCH_CHECK(reverse || !needs_derivative(features), kOp, ": a gradient needs the reverse table");
+  TORCH_CHECK(reverse || !needs_derivative(features), kConvolution,
+              ": a gradient needs the reverse table");
   ConvolutionTables tables{
       .forward = {neighbors, plan.vec()}, .mirrored = mirrored, .pairs = pairs.vec()};
   if (reverse) {
@@ -141,7 +143,7 @@ Tensor convolve_autograd(const Tensor& features, const Tensor& weight, int64_t g
   }
   Tensor output = Convolve::apply(features, weight, bias, groups, tables);
   if (residual) {
-    Argument(kOp, "residual", *residual).shape(output.sizes()).dtype(output.scalar_type());
+    Argument(kConvolution, "residual", *residual).shape(output.sizes()).dtype(output.scalar_type());
     output.add_(*residual);
   }
   return relu ? output.relu_() : output;

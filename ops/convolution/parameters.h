@@ -6,6 +6,8 @@
 
 namespace voxops::detail {
 
+inline constexpr const char* kConvolution = "convolution";
+
 /// Checks `weight` [K, I, G * O], and returns the view [K, G, I, O] that kernels take.
 at::Tensor grouped_weight(const char* op, const at::Tensor& weight, int64_t groups);
 

@@ -25,15 +25,15 @@ using torch::autograd::variable_list;
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
 Tensor weigh_kernel(const Tensor& features, const Tensor& table, const Tensor& weights,
                     c10::SymInt rows, bool adjoint) {
-  constexpr const char* kName = "interpolate";
-  Argument(kName, "features", features).dims(2).floating();
-  const Argument corners(kName, "table", table);
+  constexpr const char* kOp = "interpolate";
+  Argument(kOp, "features", features).dims(2).floating();
+  const Argument corners(kOp, "table", table);
   corners.dims(2).columns(1).dtype(at::kInt);
-  Argument(kName, "weights", weights)
+  Argument(kOp, "weights", weights)
       .shape(table.sizes())
       .dtype(at::toOpMathType(features.scalar_type()));
   const int64_t count = rows.expect_int();
-  TORCH_CHECK(table.numel() <= kMaxRows && count >= 0 && count <= kMaxRows, kName,
+  TORCH_CHECK(table.numel() <= kMaxRows && count >= 0 && count <= kMaxRows, kOp,
               ": the rows, and the corners of all points, must number at most ", kMaxRows);
   const Tensor sources = table.contiguous().flatten();
   if (!adjoint) {
@@ -41,7 +41,7 @@ Tensor weigh_kernel(const Tensor& features, const Tensor& table, const Tensor& w
     return weighted_sum_impl(features.contiguous(), sources, weights.contiguous().flatten(),
                              offsets);
   }
-  Argument(kName, "features", features).same_rows(corners);
+  Argument(kOp, "features", features).same_rows(corners);
   const auto [order, offsets] = group_by_index_impl(sources, count);
   return weighted_sum_impl(features.contiguous(), order.div(table.size(1), "floor"),
                            weights.flatten().index_select(0, order), offsets);

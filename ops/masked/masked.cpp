@@ -17,13 +17,13 @@ using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr const char* kOp = "masked_conv2d";
+constexpr const char* kMasked = "masked_conv2d";
 
 int setting(const char* name, IntArrayRef values, size_t axis, int64_t least) {
   const auto fits = [=](int64_t value) { return value >= least && value <= kMaxRows; };
-  TORCH_CHECK((values.size() == 1 || values.size() == 2) && std::ranges::all_of(values, fits), kOp,
-              ": ", name, " must hold one or two values from ", least, " to ", kMaxRows, ", got ",
-              values);
+  TORCH_CHECK((values.size() == 1 || values.size() == 2) && std::ranges::all_of(values, fits),
+              kMasked, ": ", name, " must hold one or two values from ", least, " to ", kMaxRows,
+              ", got ", values);
   return static_cast<int>(values[axis % values.size()]);
 }
 
@@ -36,11 +36,11 @@ struct Problem {
 
   Problem(const Tensor& image, const Tensor& selection, const Tensor& filters, IntArrayRef stride,
           IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
-    const Argument pixels(kOp, "input", image);
+    const Argument pixels(kMasked, "input", image);
     pixels.dims(4).floating();
-    Argument(kOp, "weight", filters).dims(4).dtype(image.scalar_type()).same_device(pixels);
-    weight = detail::grouped_weight(kOp, filters.flatten(2).permute({2, 1, 0}), groups);
-    TORCH_CHECK(image.size(1) == groups * filters.size(1), kOp, ": input must have ",
+    Argument(kMasked, "weight", filters).dims(4).dtype(image.scalar_type()).same_device(pixels);
+    weight = detail::grouped_weight(kMasked, filters.flatten(2).permute({2, 1, 0}), groups);
+    TORCH_CHECK(image.size(1) == groups * filters.size(1), kMasked, ": input must have ",
                 groups * filters.size(1), " channels for a weight of shape ", filters.sizes(),
                 " in ", groups, " group(s), got shape ", image.sizes());
     const auto axis = [&](size_t number) {
@@ -53,7 +53,7 @@ struct Problem {
     };
     window = {.y = axis(0), .x = axis(1)};
     check_sizes(image);
-    Argument(kOp, "mask", selection).dims(3).same_device(pixels);
+    Argument(kMasked, "mask", selection).dims(3).same_device(pixels);
     mask = checked_mask(selection, image.size(0));
     input = is_channels_last(image) ? image : image.contiguous();
   }
@@ -61,12 +61,12 @@ struct Problem {
  private:
   void check_sizes(const Tensor& image) const {
     const auto [y, x] = window;
-    TORCH_CHECK(y.reach() <= y.padded() && x.reach() <= x.padded(), kOp,
+    TORCH_CHECK(y.reach() <= y.padded() && x.reach() <= x.padded(), kMasked,
                 ": the padded input must cover the kernel, which spans ", y.reach(), " x ",
                 x.reach(), ", got ", y.padded(), " x ", x.padded());
     const double pixels = std::max<double>(image.size(0), 1) *
                           std::max(1.0 * y.size * x.size, 1.0 * y.outputs() * x.outputs());
-    TORCH_CHECK(pixels <= kMaxRows, kOp, ": input and output must have at most ", kMaxRows,
+    TORCH_CHECK(pixels <= kMaxRows, kMasked, ": input and output must have at most ", kMaxRows,
                 " pixels, got ", pixels);
   }
 
@@ -74,9 +74,9 @@ struct Problem {
     const std::array<int64_t, 3> shape{samples, window.y.outputs(), window.x.outputs()};
     TORCH_CHECK((selection.size(0) == samples || selection.size(0) == 1) &&
                     selection.sizes().slice(1) == IntArrayRef(shape).slice(1),
-                kOp, ": mask must have the output's size ", IntArrayRef(shape), ", got ",
+                kMasked, ": mask must have the output's size ", IntArrayRef(shape), ", got ",
                 selection.sizes());
-    TORCH_CHECK(!selection.is_complex(), kOp, ": mask must be bool or real, got ",
+    TORCH_CHECK(!selection.is_complex(), kMasked, ": mask must be bool or real, got ",
                 name_of(selection.scalar_type()));
     const bool is_plain =
         selection.scalar_type() == at::kBool || is_supported_float(selection.scalar_type());
@@ -90,8 +90,8 @@ Tensor forward_kernel(const Tensor& input, const Tensor& mask, const Tensor& wei
                       IntArrayRef dilation, int64_t groups) {
   const Problem problem(input, mask, weight, stride, padding, dilation, groups);
   if (bias) {
-    const Argument pixels(kOp, "input", input);
-    Argument(kOp, "bias", *bias)
+    const Argument pixels(kMasked, "input", input);
+    Argument(kMasked, "bias", *bias)
         .shape({weight.size(0)})
         .dtype(input.scalar_type())
         .same_device(pixels);
@@ -108,7 +108,7 @@ std::tuple<Tensor, Tensor, Tensor> backward_kernel(const Tensor& grad, const Ten
                                                    std::array<bool, 3> wanted) {
   const Problem problem(input, mask, weight, stride, padding, dilation, groups);
   const IntArrayRef size = problem.mask.sizes();
-  Argument(kOp, "grad", grad)
+  Argument(kMasked, "grad", grad)
       .shape({size[0], weight.size(0), size[1], size[2]})
       .dtype(input.scalar_type());
   const Tensor rows = grad.permute({0, 2, 3, 1}).contiguous().view({-1, weight.size(0)});

@@ -34,8 +34,8 @@ Tensor columns_of(const Tensor& image, const Tensor& rows, const Tensor& columns
   return taps.transpose(0, 1).flatten(0, 1);
 }
 
-Tensor default_forward(const Tensor& input, const Tensor& mask, const Tensor& weight,
-                       const std::optional<Tensor>& bias, Window window) {
+Tensor default_masked_forward(const Tensor& input, const Tensor& mask, const Tensor& weight,
+                              const std::optional<Tensor>& bias, Window window) {
   const at::ScalarType wide = at::toOpMathType(input.scalar_type());
   const Tensor matrices = weight.permute({1, 3, 2, 0}).flatten(2).to(wide);
   const int64_t channels = weight.size(1) * weight.size(3);
@@ -75,9 +75,9 @@ Tensor neighbors_of(const Tensor& mask, Window window) {
   return table.view({-1, window.volume()}).masked_fill_(mask.gt(0).logical_not().view({-1, 1}), -1);
 }
 
-std::tuple<Tensor, Tensor> default_backward(const Tensor& grad, const Tensor& input,
-                                            const Tensor& mask, const Tensor& weight, Window window,
-                                            bool for_input, bool for_weight) {
+std::tuple<Tensor, Tensor> default_masked_backward(const Tensor& grad, const Tensor& input,
+                                                   const Tensor& mask, const Tensor& weight,
+                                                   Window window, bool for_input, bool for_weight) {
   const Tensor neighbors = neighbors_of(mask, window);
   const Tensor pixels = input.permute({0, 2, 3, 1});
   const int64_t count = pixels.size(0) * pixels.size(1) * pixels.size(2);
@@ -103,7 +103,7 @@ std::tuple<Tensor, Tensor> default_backward(const Tensor& grad, const Tensor& in
 
 VOXOPS_DEFINE_IMPL(masked_im2col_forward_impl);
 VOXOPS_DEFINE_IMPL(masked_col2im_forward_impl);
-VOXOPS_DEFINE_IMPL(masked_conv2d_forward_impl, default_forward);
-VOXOPS_DEFINE_IMPL(masked_conv2d_backward_impl, default_backward);
+VOXOPS_DEFINE_IMPL(masked_conv2d_forward_impl, default_masked_forward);
+VOXOPS_DEFINE_IMPL(masked_conv2d_backward_impl, default_masked_backward);
 
 }  // namespace voxops

@@ -15,16 +15,16 @@ using Outputs = std::tuple<Tensor, Tensor, Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr const char* kOp = "pool";
+constexpr const char* kPool = "pool";
 
 /// The winners are empty unless this is a maximum whose gradient `reverse` announces.
 Outputs pool_kernel(const Tensor& features, const Tensor& neighbors, const OptionalTensor& reverse,
                     std::string_view reduce) {
-  const reduce_t reduction = parse_reduction(kOp, "reduce", reduce);
-  Argument(kOp, "features", features).dims(2).floating();
-  Argument(kOp, "neighbors", neighbors).dims(2).columns(0, INT32_MAX).dtype(at::kInt);
+  const reduce_t reduction = parse_reduction(kPool, "reduce", reduce);
+  Argument(kPool, "features", features).dims(2).floating();
+  Argument(kPool, "neighbors", neighbors).dims(2).columns(0, INT32_MAX).dtype(at::kInt);
   if (reverse) {
-    Argument(kOp, "reverse", *reverse).shape({features.size(0), neighbors.size(1)});
+    Argument(kPool, "reverse", *reverse).shape({features.size(0), neighbors.size(1)});
   }
   const bool with_winners = reduction == MAX && reverse;
   auto [output, counts, winners] =
@@ -34,12 +34,12 @@ Outputs pool_kernel(const Tensor& features, const Tensor& neighbors, const Optio
 
 Tensor pool_backward_kernel(const Tensor& grad, const Tensor& reverse, const Tensor& counts,
                             const Tensor& winners, std::string_view reduce) {
-  const reduce_t reduction = parse_reduction(kOp, "reduce", reduce);
-  Argument(kOp, "grad", grad).dims(2).floating();
-  Argument(kOp, "reverse", reverse).dims(2).columns(0, INT32_MAX).dtype(at::kInt);
-  Argument(kOp, "counts", counts).dtype(at::kInt).shape({grad.size(0)});
+  const reduce_t reduction = parse_reduction(kPool, "reduce", reduce);
+  Argument(kPool, "grad", grad).dims(2).floating();
+  Argument(kPool, "reverse", reverse).dims(2).columns(0, INT32_MAX).dtype(at::kInt);
+  Argument(kPool, "counts", counts).dtype(at::kInt).shape({grad.size(0)});
   if (reduction == MAX) {
-    Argument(kOp, "winners", winners).dtype(at::kInt).shape(grad.sizes());
+    Argument(kPool, "winners", winners).dtype(at::kInt).shape(grad.sizes());
   }
   return pool_backward_impl(grad.contiguous(), reverse.contiguous(),
                             reduction == MEAN ? OptionalTensor(counts.contiguous()) : std::nullopt,
@@ -81,7 +81,7 @@ Outputs pool_autograd(const Tensor& features, const Tensor& neighbors,
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     return call_pool(features, neighbors, reverse, reduce);
   }
-  TORCH_CHECK(reverse.has_value(), kOp, ": a gradient needs the reverse table");
+  TORCH_CHECK(reverse.has_value(), kPool, ": a gradient needs the reverse table");
   const variable_list outputs = PoolWindows::apply(features, neighbors, *reverse, reduce);
   return {outputs[0], outputs[1], outputs[2]};
 }

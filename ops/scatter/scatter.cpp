@@ -15,17 +15,17 @@ using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-constexpr const char* kOp = "dynamic_scatter";
+constexpr const char* kScatter = "dynamic_scatter";
 
 std::tuple<Tensor, Tensor> checked_reduce(const Tensor& features, const Tensor& point_to_voxel,
                                           const Tensor& order, const Tensor& offsets, bool crowded,
                                           reduce_t reduce, bool with_winners) {
-  const Argument points(kOp, "the grouping's point_to_voxel", point_to_voxel);
+  const Argument points(kScatter, "the grouping's point_to_voxel", point_to_voxel);
   points.dims(1).dtype(at::kInt);
-  Argument(kOp, "features", features).dims(2).floating().same_rows(points).same_device(points);
-  Argument(kOp, "order", order).dims(1).dtype(at::kInt).same_rows(points);
-  Argument(kOp, "offsets", offsets).dims(1).dtype(at::kInt);
-  TORCH_CHECK(offsets.size(0) > 0, kOp, ": offsets must not be empty");
+  Argument(kScatter, "features", features).dims(2).floating().same_rows(points).same_device(points);
+  Argument(kScatter, "order", order).dims(1).dtype(at::kInt).same_rows(points);
+  Argument(kScatter, "offsets", offsets).dims(1).dtype(at::kInt);
+  TORCH_CHECK(offsets.size(0) > 0, kScatter, ": offsets must not be empty");
   return reduce_groups_impl(features.contiguous(), point_to_voxel.contiguous(), order.contiguous(),
                             offsets.contiguous(), crowded, reduce, with_winners);
 }
@@ -34,7 +34,7 @@ Tensor reduce_groups_kernel(const Tensor& features, const Tensor& point_to_voxel
                             const Tensor& order, const Tensor& offsets, bool crowded,
                             std::string_view reduce) {
   return std::get<0>(checked_reduce(features, point_to_voxel, order, offsets, crowded,
-                                    parse_reduction(kOp, "reduce", reduce), false));
+                                    parse_reduction(kScatter, "reduce", reduce), false));
 }
 
 std::tuple<Tensor, Tensor> max_groups_kernel(const Tensor& features, const Tensor& point_to_voxel,
@@ -46,17 +46,17 @@ std::tuple<Tensor, Tensor> max_groups_kernel(const Tensor& features, const Tenso
 Tensor reduce_groups_backward_kernel(const Tensor& grad, const Tensor& point_to_voxel,
                                      const Tensor& offsets, const OptionalTensor& winners,
                                      std::string_view reduce) {
-  const reduce_t reduction = parse_reduction(kOp, "reduce", reduce);
-  Argument(kOp, "grad", grad).dims(2).floating();
-  Argument(kOp, "point_to_voxel", point_to_voxel).dims(1).dtype(at::kInt);
-  Argument(kOp, "offsets", offsets).dtype(at::kInt).shape({grad.size(0) + 1});
+  const reduce_t reduction = parse_reduction(kScatter, "reduce", reduce);
+  Argument(kScatter, "grad", grad).dims(2).floating();
+  Argument(kScatter, "point_to_voxel", point_to_voxel).dims(1).dtype(at::kInt);
+  Argument(kScatter, "offsets", offsets).dtype(at::kInt).shape({grad.size(0) + 1});
   OptionalTensor used_offsets;
   OptionalTensor used_winners;
   if (reduction == MEAN) {
     used_offsets = offsets.contiguous();
   } else if (reduction == MAX) {
     const Tensor given = winners.value_or(Tensor());
-    Argument(kOp, "winners", given).dtype(at::kInt).shape(grad.sizes());
+    Argument(kScatter, "winners", given).dtype(at::kInt).shape(grad.sizes());
     used_winners = given.contiguous();
   }
   return reduce_groups_backward_impl(grad.contiguous(), point_to_voxel.contiguous(), used_offsets,
@@ -111,9 +111,9 @@ Tensor reduce_groups_autograd(const Tensor& features, const Tensor& point_to_vox
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> dynamic_scatter_kernel(const Tensor& features,
                                                                           const Tensor& coords,
                                                                           std::string_view reduce) {
-  const Argument cells(kOp, "coords", coords);
+  const Argument cells(kScatter, "coords", coords);
   cells.dims(2).columns(1, kMaxColumns).index();
-  Argument(kOp, "features", features).dims(2).floating().same_rows(cells).same_device(cells);
+  Argument(kScatter, "features", features).dims(2).floating().same_rows(cells).same_device(cells);
   const Grouping grouping = group_points(coords);
   return {dynamic_scatter(features, grouping, reduce), grouping.coords(), grouping.point_to_voxel(),
           grouping.order(), grouping.offsets()};

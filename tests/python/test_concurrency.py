@@ -37,19 +37,19 @@ def test_loader_workers_after_threads(start):
     assert_same_bits(list(loader), want)
 
 
-def test_forked_children_that_keep_their_thread_count():
+def test_a_thousand_forked_children_that_keep_their_thread_count():
     code = """
 import os, sys, torch, voxops
-rows = torch.randint(40, (100_000, 3), dtype=torch.int32)
+rows = torch.randint(40, (40_000, 3), dtype=torch.int32)
 want = len(voxops.unique_rows(rows).index)
-for child in range(20):
+for child in range(1000):
     if os.fork() == 0:
         leave = sys.exit if child == 0 else os._exit
         leave(int(len(voxops.unique_rows(rows).index) != want))
     print(os.wait()[1], flush=True)
     voxops.unique_rows(rows)
 """
-    assert run_python(code, OMP_NUM_THREADS="4", MKL_DYNAMIC="false").split() == ["0"] * 20
+    assert run_python(code, OMP_NUM_THREADS="4", MKL_DYNAMIC="false").split() == ["0"] * 1000
 
 
 def test_import_changes_nothing_and_one_thread_starts_none():

@@ -54,6 +54,21 @@ def test_scratch_is_under_64_bytes_a_point(name, extent, device):
     assert 0 < scratch_bytes(lambda: CALLS[name](*arguments), device) < 64 * rows
 
 
+@pytest.mark.filterwarnings("ignore:.*Profiler clears")
+def test_no_buffer_of_a_convolution_grows_with_pairs_times_channels(device):
+    x = voxops.to_sparse_all(torch.randn(1, 64, 50, 50, 50, device=device))  # 26 pairs a row.
+    weight = torch.randn(27, 64, 64, device=device, requires_grad=True)
+    image = x.F.view(1, 250, 500, 64).permute(0, 3, 1, 2).contiguous()
+    mask, filters = torch.ones_like(image[:, 0]), torch.randn(64, 64, 5, 5, device=device)
+
+    def sparse():
+        y = voxops.convolve(x.with_features(x.F.requires_grad_()), weight, 3).F
+        return y, torch.autograd.grad(y, (x.F, weight), y)
+
+    for call in (sparse, lambda: voxops.masked_conv2d(image, mask, filters, padding=2)):
+        assert scratch_bytes(call, device) < 5 * x.F.nbytes
+
+
 def best_seconds(call, device):
     times = []
     for _ in range(5):
@@ -88,13 +103,16 @@ def test_ten_thousand_calls_leak_nothing(device):
 
 
 def test_ten_thousand_passes_on_fresh_coordinates_leak_nothing(device):
+    weight = torch.ones(8, 4, 2, device=device, requires_grad=True)
+
     def passes(count):
         for _ in range(count):
             coords = torch.randint(6, (60, 4), dtype=torch.int32, device=device)
             x = voxops.SparseTensor(torch.ones(60, 4, device=device, requires_grad=True), coords)
             coarse = voxops.pool(voxops.pool(x, 2, 2), 3, 1, "max")
-            voxops.global_pool(voxops.pool_transpose(coarse, 2, 2)).F.sum().backward()
-        del x, coarse, coords
+            fine = voxops.convolve(voxops.pool_transpose(coarse, 2, 2), weight, 2)
+            voxops.global_pool(fine).F.sum().backward()
+        del x, coarse, fine, coords
         return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
 
     gc.collect()

@@ -42,6 +42,7 @@ def test_the_tests_that_take_any_device():
     names = (
         "convolution",
         "errors",
+        "hostile_arguments",
         "layers",
         "mmcv",
         "native_api",

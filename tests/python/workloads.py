@@ -38,7 +38,7 @@ def everything(points):
 def convolution_pass(features, coords):
     """Whole numbers, whose sums are the same in any order and so on every backend."""
     x = voxops.SparseTensor(features.detach().clamp(-1, 1).round().requires_grad_(), coords)
-    weight = torch.arange(16 * 64, device=x.device).remainder(3).sub(1.0).view(16, 8, 8)
+    weight = torch.arange(8**3, device=x.device).remainder(3).sub(1).view(8, 8, 8).to(x.dtype)
     coarse = voxops.convolve(x, weight.requires_grad_(), 2, 2)
     fine = voxops.convolve_transpose(coarse, weight, 2, 2).F
     return [fine.detach(), *torch.autograd.grad(fine, (x.F, weight), fine.sign())]

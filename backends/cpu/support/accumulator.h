@@ -33,6 +33,9 @@ struct Accumulator {
 
   template <class T, class WinnerOf>
   void add(const T* __restrict next, WinnerOf winner_of) {
+    if constexpr (kMax) {
+      asm volatile("");  // Or GCC fuses two calls into one loop, which it then cannot vectorise.
+    }
 #pragma omp simd
     for (int lane = 0; lane < kLanes; ++lane) {
       const auto value = static_cast<Real>(next[lane]);

@@ -61,12 +61,17 @@ struct GatherProduct {
   Weight weight;
   const int32_t* table;  ///< [rows, weight.volume]
   int rows;
-  /// [rows]: the rows to compute, with similar ones together, and then -1. On the direct path, null
-  /// stands for all rows.
+  /// [rows]: the rows to compute, with similar ones together, and then -1. Null stands for all.
   const int32_t* order;
   bool lists_only_some;  ///< the other rows get zeros
   int likely_rows;       ///< to compute; only the speed depends on it
   Output output;
+
+  /// The row at a place in the order, or -1.
+  constexpr int row_at(int place) const {
+    const int row = order != nullptr && place < rows ? order[place] : place;
+    return row < rows ? row : -1;
+  }
 };
 
 void launch_gather_product(Context& context, GatherProduct product);

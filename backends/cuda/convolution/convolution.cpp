@@ -22,6 +22,9 @@ GroupedRows grouped(const Tensor& rows, int64_t groups) {
 }
 
 std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
+  if (table.size(1) == 1) {  // No order would save work.
+    return {};
+  }
   Context context;
   const Tensor order = allocate({table.size(0)}, at::kInt);
   launch_order_rows(context, table_of(table, sources), order.mutable_data_ptr<int32_t>());
@@ -33,15 +36,7 @@ std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
   Context context;
   const Tensor pairs = allocate({table.numel(), 2}, at::kInt);
   const Tensor starts = allocate({table.size(1) + 1}, at::kLong);
-  if (table.size(0) == 0) {
-    return {pairs, starts.zero_()};
-  }
-  const Tensor ends =
-      allocate({table.size(1) * ceil_div<int64_t>(table.size(0), kRunRows)}, at::kLong);
-  launch_count_pairs(context, table_of(table, sources), ends.mutable_data_ptr<int64_t>());
-  ends.cumsum_(0);
-  launch_list_pairs(context, table_of(table, sources), ends.const_data_ptr<int64_t>(),
-                    static_cast<Pair*>(pairs.mutable_data_ptr()),
+  launch_list_pairs(context, table_of(table, sources), static_cast<Pair*>(pairs.mutable_data_ptr()),
                     starts.mutable_data_ptr<int64_t>());
   return {pairs, starts};
 }
@@ -49,8 +44,8 @@ std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
 Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& table,
                 at::TensorList plan, const OptionalTensor& bias, const OptionalTensor& residual,
                 bool relu) {
-  TORCH_CHECK(plan.size() == 1 && plan[0].scalar_type() == at::kInt && plan[0].is_contiguous() &&
-                  plan[0].numel() == table.size(0),
+  TORCH_CHECK(plan.empty() || (plan[0].scalar_type() == at::kInt && plan[0].is_contiguous() &&
+                               plan[0].numel() == table.size(0)),
               "convolution: plan must be the one that was made for its table");
   Context context;
   const FloatType type = float_type_of(features);
@@ -58,21 +53,22 @@ Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& tabl
   const int channels = weight.groups * weight.outputs;
   Tensor output = allocate({table.size(0), channels}, features.scalar_type());
   launch_gather_product(
-      context, {.type = type,
-                .path = path,
-                .features = grouped(features, weight.groups),
-                .weight = weight,
-                .table = table.const_data_ptr<int32_t>(),
-                .rows = rows_of(table),
-                .order = path == Path::direct ? nullptr : plan[0].const_data_ptr<int32_t>(),
-                .lists_only_some = false,
-                .likely_rows = rows_of(table),
-                .output = {.data = output.mutable_data_ptr(),
-                           .channels = channels,
-                           .plane = 1,
-                           .bias = data_or_null(bias),
-                           .residual = data_or_null(residual),
-                           .relu = relu}});
+      context,
+      {.type = type,
+       .path = path,
+       .features = grouped(features, weight.groups),
+       .weight = weight,
+       .table = table.const_data_ptr<int32_t>(),
+       .rows = rows_of(table),
+       .order = plan.empty() || path == Path::direct ? nullptr : plan[0].const_data_ptr<int32_t>(),
+       .lists_only_some = false,
+       .likely_rows = rows_of(table),
+       .output = {.data = output.mutable_data_ptr(),
+                  .channels = channels,
+                  .plane = 1,
+                  .bias = data_or_null(bias),
+                  .residual = data_or_null(residual),
+                  .relu = relu}});
   return output;
 }
 

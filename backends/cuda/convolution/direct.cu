@@ -19,7 +19,7 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product, bo
     const int fast = item - slow * (along_row ? packs : product.rows);
     const int place = along_row ? slow : fast;
     const int channel = (along_row ? fast : slow) * kLanes;
-    const int row = product.order != nullptr ? product.order[place] : place;
+    const int row = product.row_at(place);
     if (row < 0) {
       return;
     }

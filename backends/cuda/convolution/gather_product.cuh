@@ -64,13 +64,10 @@ class ProductBlock {
   __device__ void run() {
     const int place = warp_id() * kRowsPerWarp + lane_id();
     const bool has_place = warp_id() < kTableWarps && lane_id() < kRowsPerWarp;
-    const bool is_listed = has_place && first_row_ + place < product_.rows;
-    int row = is_listed ? product_.order[first_row_ + place] : -1;
-    if (product_.order[first_row_] < 0 &&
-        blockIdx.x > 0) {  // One block stays to outlast the zeroing.
+    const int row = has_place ? product_.row_at(first_row_ + place) : -1;
+    if (product_.row_at(first_row_) < 0 && blockIdx.x > 0) {  // One block outlasts the zeroing.
       return;
     }
-    row = row < product_.rows ? row : -1;
     if (has_place) {
       shared_.starts[place] = row < 0 ? -1 : product_.output.start_of(row);
     }

@@ -9,20 +9,20 @@ struct NeighborTable {
   int rows;
   int volume;
   int sources;
+
+  /// The entry, or -1 for a gap or a place outside the table.
+  constexpr int32_t at(int row, int offset) const {
+    const int32_t entry =
+        row < rows && offset < volume ? entries[int64_t{row} * volume + offset] : -1;
+    return static_cast<unsigned>(entry) < static_cast<unsigned>(sources) ? entry : -1;
+  }
 };
 
 /// Writes the rows in an order that brings together those with neighbours at the same offsets, and
 /// those with the most work first.
 void launch_order_rows(Context& context, const NeighborTable& table, int32_t* order);
 
-/// Pairs are counted and placed by runs of this many rows.
-inline constexpr int kRunRows = 32;
-
-/// Writes counts[offset][run].
-void launch_count_pairs(Context& context, const NeighborTable& table, int64_t* counts);
-
-/// Writes a PairList, given the inclusive sums of those counts.
-void launch_list_pairs(Context& context, const NeighborTable& table, const int64_t* ends,
-                       Pair* pairs, int64_t* starts);
+/// Writes a PairList.
+void launch_list_pairs(Context& context, const NeighborTable& table, Pair* pairs, int64_t* starts);
 
 }  // namespace voxops::cuda

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
+from voxops._arguments import check_tensors
 from voxops._sparse.base import FeatureRows, Rows
 from voxops._sparse.tensor import SparseTensor
 
@@ -35,6 +36,7 @@ def cat(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
 
 
 def _channels_last(grid: Tensor, format: str | None) -> Tensor:
+    check_tensors(grid=grid)
     if grid.dim() < 3:
         raise ValueError(f"the grid must be [B, C, X1, ...], got shape {list(grid.shape)}")
     layout = "BC" + "X" * (grid.dim() - 2) if format is None else format

@@ -1,3 +1,5 @@
+import numbers
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from voxops._native import extension
 from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
+
+_MAX_CHANNELS = 2**20
 
 
 class ConvolutionBase(nn.Module):
@@ -31,8 +35,8 @@ class ConvolutionBase(nn.Module):
         super().__init__()
         sizes = {"in_channels": in_channels, "out_channels": out_channels, "dimension": dimension}
         for name, size in (sizes | {"groups": groups}).items():
-            if as_ints(name, size)[0] < 1:
-                raise ValueError(f"{name} must be positive, got {size}")
+            if not (isinstance(size, numbers.Integral) and 1 <= size <= _MAX_CHANNELS):
+                raise ValueError(f"{name} must be an int from 1 to {_MAX_CHANNELS}, got {size!r}")
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups must divide {in_channels} and {out_channels}, got {groups}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups

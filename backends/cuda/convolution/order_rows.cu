@@ -4,13 +4,6 @@
 namespace voxops::cuda {
 namespace {
 
-__device__ bool is_present(const NeighborTable& table, int row, int offset) {
-  const int32_t entry = row < table.rows && offset < table.volume
-                            ? __ldg(table.entries + int64_t{row} * table.volume + offset)
-                            : -1;
-  return static_cast<unsigned>(entry) < table.sources;
-}
-
 /// Stores each row's mask of offsets as its key, and returns how many rows of the warp's share have
 /// this lane's bit. Above 32 offsets, neighbouring ones share a bit.
 __device__ int find_masks(const NeighborTable& table, KeyedRow* items) {
@@ -22,7 +15,7 @@ __device__ int find_masks(const NeighborTable& table, KeyedRow* items) {
     for (int offset = lane_id() * per_bit; offset < (lane_id() + 1) * per_bit; ++offset) {
 #pragma unroll
       for (int i = 0; i < kWarpSize; ++i) {
-        rows_with_my_bit |= unsigned{is_present(table, first + i, offset)} << i;
+        rows_with_my_bit |= unsigned{table.at(first + i, offset) >= 0} << i;
       }
     }
     count += __popc(rows_with_my_bit);
@@ -95,57 +88,12 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int*
   WarpShare(table.rows).for_each([&](int place) { order[place] = sorter.items()[place].row; });
 }
 
-/// Calls body(slot, row, offset, lanes whose row has it) with a warp for each run of rows.
-template <class Body>
-__device__ void for_each_run(const NeighborTable& table, const Body& body) {
-  static_assert(kRunRows == kWarpSize);
-  const int64_t runs = ceil_div(table.rows, kRunRows);
-  for_each_item(runs * kRunRows, [&](int64_t row) {
-#pragma unroll 4
-    for (int offset = 0; offset < table.volume; ++offset) {
-      body(offset * runs + row / kRunRows, static_cast<int>(row), offset,
-           __ballot_sync(kFullWarp, is_present(table, row, offset)));
-    }
-  });
-}
-
-__global__ void count_pairs(NeighborTable table, int64_t* counts) {
-  for_each_run(table, [&](int64_t slot, int /*row*/, int /*offset*/, unsigned lanes) {
-    if (lane_id() == 0) {
-      counts[slot] = __popc(lanes);
-    }
-  });
-}
-
-__global__ void list_pairs(NeighborTable table, const int64_t* __restrict__ ends, Pair* pairs,
-                           int64_t* starts) {
-  for_each_run(table, [&](int64_t slot, int row, int offset, unsigned lanes) {
-    if ((lanes >> lane_id() & 1) != 0) {
-      pairs[ends[slot] - __popc(lanes >> lane_id())] = {
-          table.entries[int64_t{row} * table.volume + offset], row};
-    }
-    if (row == table.rows - 1) {
-      starts[0] = 0;
-      starts[offset + 1] = ends[slot];
-    }
-  });
-}
-
 }  // namespace
 
 void launch_order_rows(Context& context, const NeighborTable& table, int32_t* order) {
   launch_cooperative<order_rows>(
       context, "order_rows", table.rows, table, RadixSorter(context, table.rows),
       std::get<0>(context.scratch<int>(kMaxTeamBlocks * kWarpSize)), order);
-}
-
-void launch_count_pairs(Context& context, const NeighborTable& table, int64_t* counts) {
-  launch<count_pairs>(context, "count_pairs", table.rows, table, counts);
-}
-
-void launch_list_pairs(Context& context, const NeighborTable& table, const int64_t* ends,
-                       Pair* pairs, int64_t* starts) {
-  launch<list_pairs>(context, "list_pairs", table.rows, table, ends, pairs, starts);
 }
 
 }  // namespace voxops::cuda
