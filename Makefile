@@ -26,7 +26,7 @@ demo: install  ## Run the operators on a generated street. ARGS="scan.ply --devi
 test: TESTS := ON
 test: install $(VENV)/check.txt  ## GoogleTest and pytest. GPU tests skip where there is none.
 	ctest --test-dir $(BUILD) --output-on-failure
-	python -m pytest
+	python -m pytest $(ARGS)
 
 test-packaging: install $(VENV)/check.txt  ## Build backends and C++ programs against voxops.
 	python -m pytest tests/packaging
@@ -57,7 +57,7 @@ lint: $(VENV)/check.txt
 # clang-tidy cannot read nvcc's command lines, so .cu files get their own.
 tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
 	python cmake/tidy_sources.py $(BUILD) $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
-	printf '%s\n' $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
+	python cmake/tidy_sources.py $(BUILD) $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
 		-std=c++20 -x cuda --cuda-host-only --cuda-gpu-arch=sm_90 -Wno-unknown-cuda-version \
 		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \
 		-I backends/cuda -I $(BUILD)/include

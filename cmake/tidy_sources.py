@@ -21,4 +21,5 @@ for batch in sorted(batches, key=lambda batch: (-len(members[batch]), batch)):
     if members[batch] & remaining:
         print(batch)
         remaining -= members[batch]
-print(*sorted(remaining), sep="\n")
+for source in sorted(remaining):
+    print(source)

@@ -40,9 +40,10 @@ struct Accumulator {
     for (int lane = 0; lane < kLanes; ++lane) {
       const auto value = static_cast<Real>(next[lane]);
       if constexpr (kMax) {
+        const int32_t candidate = winner_of(lane);  // A load under the condition would be a branch.
         const bool wins = (winners[lane] < 0) | beats(value, values[lane]);
         values[lane] = wins ? value : values[lane];
-        winners[lane] = wins ? winner_of(lane) : winners[lane];
+        winners[lane] = wins ? candidate : winners[lane];
       } else {
         values[lane] += value;
       }

@@ -5,11 +5,11 @@
 namespace voxops::cuda {
 namespace {
 
-constexpr int kLanes = 4;
+constexpr int kSumsPerThread = 4;
 
 template <class T>
 __global__ void sum_partials(WeightGradient gradient, Partials partials, int blocks_per_offset) {
-  using Sums = Pack<Real<T>, kLanes>;
+  using Sums = Pack<Real<T>, kSumsPerThread>;
   __shared__ PairList::Numbers segments;
   const int offset = blockIdx.x / blocks_per_offset;
   if (threadIdx.x == 0) {
@@ -17,29 +17,29 @@ __global__ void sum_partials(WeightGradient gradient, Partials partials, int blo
   }
   __syncthreads();
   const int64_t item = int64_t{blockIdx.x % blocks_per_offset} * kBlockThreads + threadIdx.x;
-  const int64_t row = item * kLanes / partials.pitch();
+  const int64_t row = item * kSumsPerThread / partials.pitch();
   if (row >= gradient.features.channels) {
     return;
   }
   Sums sums{};
 #pragma unroll 16
   for (int segment = segments.begin; segment < segments.end; ++segment) {
-    const Sums part =
-        static_cast<const Sums*>(partials.data)[segment * (partials.size() / kLanes) + item];
+    const Sums part = static_cast<const Sums*>(
+        partials.data)[segment * (partials.size() / kSumsPerThread) + item];
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
+    for (int lane = 0; lane < kSumsPerThread; ++lane) {
       sums.lane[lane] += part.lane[lane];
     }
   }
   const int width = gradient.grad.groups * gradient.grad.channels;
   const int group_width = width / partials.groups;
-  const int place = item * kLanes - row * partials.pitch();
+  const int place = item * kSumsPerThread - row * partials.pitch();
   const int column = place % partials.columns;
   T* result = static_cast<T*>(gradient.result) +
               (int64_t{offset} * gradient.features.channels + row) * width +
               place / partials.columns * group_width + column;
 #pragma unroll
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kSumsPerThread; ++lane) {
     if (column + lane < group_width) {
       result[lane] = sums.lane[lane];
     }
@@ -60,8 +60,8 @@ void share_out(Context& context, int wanted_blocks, int64_t blocks_per_share,
 
 void launch_sum_partials(Context& context, const WeightGradient& gradient,
                          const Partials& partials) {
-  const auto per_offset = static_cast<int>(
-      ceil_div<int64_t>(gradient.features.channels * partials.pitch() / kLanes, kBlockThreads));
+  const auto per_offset = static_cast<int>(ceil_div<int64_t>(
+      gradient.features.channels * partials.pitch() / kSumsPerThread, kBlockThreads));
   with_float(gradient.type, [&]<class T>(T) {
     launch_blocks<sum_partials<T>>(context, "sum_partials",
                                    {.blocks = int64_t{per_offset} * gradient.pairs.volume},
