@@ -17,6 +17,7 @@ from voxops._cli import UsageError, open_device
 from voxops._cli.demo import add_scan_arguments
 from voxops._demo.scan_files import load_scan
 from voxops._demo.stages import Grid, describe_backend, fit_grid, median_ms
+from voxops._demo.street import Scan
 
 Call = Callable[[], object]
 Line = tuple[str, dict[str, Call]]
@@ -36,6 +37,13 @@ def with_backward(forward: Callable[[], Tensor], *leaves: Tensor) -> Call:
         return torch.autograd.grad(out, leaves, out.detach())
 
     return call
+
+
+def stacked(scan: Scan, copies: int) -> Scan:
+    """Copies of the finite points, one above another, in float32."""
+    scan = scan[np.isfinite(scan[:, :3]).all(axis=1)].astype(np.float32)
+    lift = np.eye(scan.shape[1], dtype=np.float32)[2] * (np.ptp(scan[:, 2]) + 1)
+    return np.concatenate([scan + copy * lift for copy in range(copies)])
 
 
 def voxel_coordinates(points: Tensor, grid: Grid) -> Tensor:
@@ -67,10 +75,7 @@ def _run(description: str, sections: tuple[Lines, ...]) -> None:
     torch.set_num_threads(arguments.threads)
     device = open_device(arguments.device)
 
-    scan = load_scan(arguments.file, arguments.columns)
-    scan = scan[np.isfinite(scan[:, :3]).all(axis=1)].astype(np.float32)
-    lift = np.eye(scan.shape[1], dtype=np.float32)[2] * (np.ptp(scan[:, 2]) + 1)
-    scan = np.concatenate([scan + copy * lift for copy in range(arguments.copies)])
+    scan = stacked(load_scan(arguments.file, arguments.columns), arguments.copies)
     grid, points = fit_grid(scan, arguments.voxel_size), torch.from_numpy(scan).to(device)
     voxels = len(voxops.quantize(points[:, :3], grid.voxel_size).coords)
     print(f"{len(scan):,} points in {voxels:,} voxels; {describe_backend(device)}; times in ms")

@@ -89,6 +89,17 @@ def test_a_target_gets_the_derived_stride(device):
         assert (line(y), y.tensor_stride) == ({4: 5}, [stride])
 
 
+def test_channelwise_layers_take_crosses_and_custom_regions(device):
+    x, offsets = sparse({0: 1, 1: 2}, device), torch.tensor([[0], [1], [-1]])
+    for options in (
+        {"region_type": ME.RegionType.HYPER_CROSS},
+        {"region_type": ME.RegionType.CUSTOM, "region_offsets": offsets},
+    ):
+        generator = ME.KernelGenerator(3, dimension=1, **options)
+        layer = ME.MinkowskiChannelwiseConvolution(1, kernel_generator=generator)
+        assert line(with_kernel(layer, 1, 10, 100, device=device)(x)) == {0: 21, 1: 102}
+
+
 def test_expansion_reaches_the_rows_that_see_an_input(device):
     def rows(x, size, stride):
         generator = ME.KernelGenerator(size, stride, expand_coordinates=True, dimension=1)

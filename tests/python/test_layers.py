@@ -154,6 +154,13 @@ def test_batch_norm_is_torchs_in_every_mode(device):
         voxops.nn.BatchNorm1d(3).to(device)(x[:1])
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_traced_batch_norm_is_no_constant(device):
+    layer, x = voxops.nn.BatchNorm1d(3).to(device).eval(), torch.randn(5, 3, device=device)
+    with torch.no_grad():
+        torch.testing.assert_close(torch.jit.trace(layer, x)(x + 1), layer(x + 1))
+
+
 def test_batch_norm_is_accurate_far_from_zero(cuda):
     x = 3000 + torch.randn(300_000, 8, device=cuda)
     x[0] = -50

@@ -195,6 +195,14 @@ def test_fusion_keeps_the_meaning(name):
     assert count(fused, voxops.nn.FusedConvolution) >= 3
 
 
+def test_fusion_leaves_hooked_and_parametrized_layers_alone():
+    network = with_statistics(BasicBlock(4, 4, dimension=3))
+    nn.utils.parametrize.register_parametrization(network.conv1, "kernel", nn.Tanh())
+    network.norm2.register_forward_hook(lambda _, inputs, y: y * y)
+    x = scene().double()
+    torch.testing.assert_close(voxops.nn.fuse_for_inference(network)(x).F, network(x).F)
+
+
 def test_a_fused_network_is_differentiable_in_its_input(device):
     network = with_statistics(BasicBlock(4, 4, dimension=3)).to(device)
     x = scene(device).double()

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch.nn.utils.parametrize import is_parametrized
 
 from voxops._sparse.tensor import SparseTensor
 from voxops.nn._convolution import ConvolutionBase
@@ -63,7 +64,7 @@ class _Rewriter:
             return None
         module = self.root.get_submodule(str(node.target))
         is_ours = type(module).forward.__module__.startswith(("voxops.", "torch."))
-        is_plain = is_ours and not any(map(has_hooks, module.modules()))
+        is_plain = is_ours and not any(has_hooks(m) or is_parametrized(m) for m in module.modules())
         return module if isinstance(module, kind) and is_plain else None
 
     def is_relu(self, node: fx.Node) -> bool:

@@ -14,7 +14,7 @@ class BatchNorm1d(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         is_usual = self.affine and self.track_running_stats and self.momentum is not None
-        if is_usual and not torch.compiler.is_compiling():
+        if is_usual and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
             state: Any = (
                 self.weight,
                 self.bias,
