@@ -30,7 +30,7 @@ void bind_mmcv(pybind11::module_& module) {
              "Fill coors with each point's cell.", "points"_a, "voxel_size"_a, "coors_range"_a,
              "coors"_a, "NDim"_a);
   module.def("hard_voxelize_forward", wrap_pybind_function_no_gil(&mmcv::hard_voxelize_forward),
-             "Fill three zeroed buffers, and write the number of voxels to voxel_num.", "points"_a,
+             "Fill three buffers, and write the number of voxels to voxel_num.", "points"_a,
              "voxel_size"_a, "coors_range"_a, "voxels"_a, "coors"_a, "num_points_per_voxel"_a,
              "voxel_num"_a, "max_points"_a, "max_voxels"_a, "NDim"_a, "deterministic"_a);
   module.def("dynamic_point_to_voxel_forward",

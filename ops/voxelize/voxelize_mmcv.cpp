@@ -74,6 +74,8 @@ void hard_voxelize_forward(const Tensor& points, const Tensor& voxel_size,
     fill_buffer(coors.narrow(0, 0, voxel_cap), at::kInt, [&](Tensor& coord_buffer) {
       fill_buffer(
           num_points_per_voxel.narrow(0, 0, voxel_cap), at::kInt, [&](Tensor& count_buffer) {
+            voxel_buffer.zero_();
+            count_buffer.zero_();  // A kernel may use a count as an index.
             voxel_num.fill_(impl(points.contiguous(), voxel_buffer, coord_buffer, count_buffer,
                                  sizes_of(grid), range_of(grid), point_cap, voxel_cap, 3));
           });

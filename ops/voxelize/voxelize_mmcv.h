@@ -12,7 +12,7 @@ VOXOPS_API void dynamic_voxelize_forward(const at::Tensor& points, const at::Ten
                                          const at::Tensor& coors_range, const at::Tensor& coors,
                                          int64_t dims);
 
-/// Fills the first M rows of three zeroed buffers and writes M to `voxel_num`. A limit of -1 means
+/// Fills the first M rows of three buffers and writes M to `voxel_num`. A limit of -1 means
 /// as many as the buffers hold.
 VOXOPS_API void hard_voxelize_forward(const at::Tensor& points, const at::Tensor& voxel_size,
                                       const at::Tensor& coors_range, const at::Tensor& voxels,

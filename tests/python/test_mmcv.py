@@ -94,6 +94,16 @@ def test_hard_voxelize_forward_limits(points, limits, counts):
     assert int(arguments["voxel_num"]) == sum(count > 0 for count in counts)
 
 
+def test_hard_voxelize_forward_takes_buffers_that_are_not_zeroed(points):
+    clean, used = hard_arguments(points), hard_arguments(points)
+    used["voxels"].fill_(7)
+    used["num_points_per_voxel"].fill_(-1000)
+    for arguments in (clean, used):
+        mmcv.hard_voxelize_forward(**arguments)
+    for name in ("voxels", "num_points_per_voxel"):
+        assert torch.equal(used[name], clean[name])
+
+
 @pytest.mark.parametrize(
     ("name", "spoil"),
     [

@@ -38,19 +38,17 @@ def test_the_conformance_command():
     assert status == "exit 0"
 
 
-def test_the_tests_that_take_any_device():
-    names = (
-        "convolution",
-        "errors",
-        "hostile_arguments",
-        "layers",
-        "mmcv",
-        "native_api",
-        "pool",
-        "properties",
-        "sparse_tensor",
-        "torch_integration",
-    )
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("convolution", "layers", "limits"),
+        ("errors", "mmcv", "native_api", "pool", "properties", "sparse_tensor"),
+        ("hostile_arguments",),
+        ("torch_integration",),
+    ],
+    ids="+".join,
+)
+def test_the_tests_that_take_any_device(names):
     files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
     output = run_python(code, *files, "--device=sim", "-k", "sim", "-q", "-p", "no:cacheprovider")
