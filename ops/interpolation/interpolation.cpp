@@ -20,9 +20,10 @@ using at::Tensor;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
+// NOLINTBEGIN(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
+
 /// Gathers from `features` through `table`, which numbers its rows. If `adjoint`, scatters into
 /// `rows` rows instead.
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
 Tensor weigh_kernel(const Tensor& features, const Tensor& table, const Tensor& weights,
                     c10::SymInt rows, bool adjoint) {
   constexpr const char* kOp = "interpolate";
@@ -70,11 +71,12 @@ struct WeighCorners : torch::autograd::Function<WeighCorners> {
   }
 };
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): as above.
 Tensor weigh_autograd(const Tensor& features, const Tensor& table, const Tensor& weights,
                       c10::SymInt rows, bool adjoint) {
   return WeighCorners::apply(features, table, weights, rows, adjoint);
 }
+
+// NOLINTEND(performance-unnecessary-value-param)
 
 struct Cells {
   Tensor first_corners;  ///< int32 [M, 1 + D]
