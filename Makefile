@@ -60,7 +60,7 @@ tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
 	python cmake/tidy_sources.py $(BUILD) $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
 		-std=c++20 -x cuda --cuda-host-only --cuda-gpu-arch=sm_90 -Wno-unknown-cuda-version \
 		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \
-		-I backends/cuda -I $(BUILD)/include
+		-I $(CURDIR)/backends/cuda -I $(BUILD)/include
 CUDA_ROOT = $(or $(CUDA_HOME),$(realpath $(dir $(shell command -v nvcc))..))
 
 format: $(VENV)/check.txt

@@ -54,7 +54,7 @@ def check_sample_kernel():
         tallies = [line.split() for line in report.splitlines() if line.endswith(" unsupported")]
         assert len(tallies) > 5
         for family, passed, _, failed, _, unsupported, _ in tallies[:-1]:
-            is_sample = family == "dynamic_voxelize"
+            is_sample = family in ("dynamic_voxelize", "batch_norm")  # The latter needs no kernel.
             assert (passed != "0", failed, unsupported == "0") == (is_sample, "0", is_sample), (
                 report
             )

@@ -109,3 +109,5 @@ def indices_are_checked(t: Trial, row: int) -> None:
     good, bad = t.put(torch.tensor([0])), t.put(torch.tensor([row]))
     t.raises("mask_h_idx", lambda: mmcv.masked_im2col_forward(image, bad, good, col, 1, 1, 0, 0))
     t.raises("mask_w_idx", lambda: mmcv.masked_col2im_forward(col, good, bad, image, 4, 4, 1))
+    mmcv.masked_im2col_forward(image + 1, good, good, col, 1, 1, 0, 0)
+    t.equal(col, [[1.0]])
