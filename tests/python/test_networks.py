@@ -164,6 +164,8 @@ def input_changes_meanwhile(m, x):
 def sum_in_place(m, x):
     alias = x
     x += m.conv(x)
+    x *= x
+    x -= m.norm(x)
     return alias
 
 

@@ -64,9 +64,9 @@ struct Tiling {
 /// Rows of the result are skipped in bands of this many. A mask of bands has a bit for each.
 inline constexpr int kBandRows = 16;
 
-/// What Fma, Mma and Wgmma have in common. Each holds a thread's part of the result, and adds
-/// `kThreads`, `kAvailable`, `kFedInBulk`, `multiply(stage, bands)` and `store(destination,
-/// pitch)`.
+/// A Math (Fma, Mma or Wgmma) is a Tiling that holds a thread's part of the result. It has
+/// kThreads, kAvailable, kFedInBulk, multiply(stage, bands), store(destination, pitch), and the
+/// members here, which suit one whose multiplication has ended when it returns.
 struct SynchronousMath {
   /// How many stages before the current one may still be read.
   static constexpr int kLag = 0;

@@ -58,7 +58,7 @@ class _Rewriter:
     def __init__(self, root: fx.GraphModule) -> None:
         self.root = root
 
-    def layer(self, node: fx.Node | None, kind: type[Any]) -> Any:
+    def layer(self, node: fx.Node | None, kind: Any) -> Any:
         """The module that `node` calls on one input, if it is of this kind and adds nothing."""
         if node is None or node.op != "call_module" or len(node.args) != 1 or node.kwargs:
             return None
@@ -78,12 +78,7 @@ class _Rewriter:
         node = first.next
         while node is not last:
             is_fused = node.op == "call_module" and str(node.target).startswith("fused_")
-            if not (
-                is_fused
-                or self.layer(node, ConvolutionBase)
-                or self.layer(node, BatchNorm)
-                or self.layer(node, nn.Identity)
-            ):
+            if not (is_fused or self.layer(node, (ConvolutionBase, BatchNorm, nn.Identity))):
                 return False
             node = node.next
         return True

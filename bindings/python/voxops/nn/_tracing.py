@@ -3,6 +3,7 @@
 import inspect
 import operator
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from torch import fx, nn
@@ -12,13 +13,18 @@ from voxops.nn._convolution import ConvolutionBase
 Graphs = dict[nn.Module, fx.Graph | None]
 
 
+def _recorded(operation: Callable[[Any, Any], Any]) -> Callable[[fx.Proxy, Any], fx.Proxy]:
+    return lambda self, other: self.tracer.create_proxy(
+        "call_function", operation, (self, other), {}
+    )
+
+
 class _Proxy(fx.Proxy):
-    def __iadd__(self, other: Any) -> fx.Proxy:
-        """torch.fx would record a plain sum, which leaves the left side unchanged."""
-        total: fx.Proxy = self.tracer.create_proxy(
-            "call_function", operator.iadd, (self, other), {}
-        )
-        return total
+    # torch.fx would record the plain operations, which leave the left side unchanged.
+    __iadd__ = _recorded(operator.iadd)
+    __isub__ = _recorded(operator.isub)
+    __imul__ = _recorded(operator.imul)
+    __itruediv__ = _recorded(operator.itruediv)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[Any]:

@@ -1,6 +1,6 @@
 """MinkowskiEngine's helpers for data loading and initialisation."""
 
-from voxops.minkowski.utils import collation, quantization
+from voxops.minkowski.utils import collation, hashing, init, quantization
 from voxops.minkowski.utils.collation import (
     SparseCollation,
     batch_sparse_collate,
@@ -17,6 +17,8 @@ __all__ = [
     "batched_coordinates",
     "collation",
     "fnv_hash_vec",
+    "hashing",
+    "init",
     "kaiming_normal_",
     "quantization",
     "ravel_hash_vec",
