@@ -12,10 +12,9 @@ namespace {
 
 using at::Tensor;
 
-/// The active pixels, and their neighbour table into the input pixels that any of them reads.
+/// The active pixels, and their neighbour table into the input's pixels.
 struct ActivePixels {
   std::vector<int32_t> outputs;
-  std::vector<int32_t> inputs;
   std::vector<int32_t> table;
 
   ActivePixels(const Tensor& mask, Window window) {
@@ -26,21 +25,34 @@ struct ActivePixels {
         outputs.push_back(pixel);
       }
     }
+    table.resize(outputs.size() * window.volume());
+    Chunks(std::ssize(outputs), /*cost=*/2 * window.volume()).for_each([&](Chunk chunk) {
+      for (int64_t row = chunk.begin; row < chunk.end; ++row) {
+        int32_t* entries = &table[row * window.volume()];
+        window.for_each_tap(outputs[row],
+                            [=](int offset, int source) { entries[offset] = source; });
+      }
+    });
+  }
+
+  /// Returns the input pixels that are read, and makes the table number those alone.
+  std::vector<int32_t> compact_inputs(int64_t pixels) {
     // Slot 0 stands for the padding. The others are flags at first, and then numbers.
-    std::vector<int32_t> numbers(1 + mask.size(0) * window.y.size * window.x.size);
-    table.reserve(outputs.size() * window.volume());
-    for (const int32_t pixel : outputs) {
-      window.for_each_tap(
-          pixel, [&](int /*offset*/, int source) { numbers[table.emplace_back(source + 1)] = 1; });
+    std::vector<int32_t> numbers(1 + pixels);
+    for (const int32_t source : table) {
+      numbers[source + 1] = 1;
     }
     numbers[0] = -1;
-    for (int32_t slot = 1; slot < std::ssize(numbers); ++slot) {
-      if (numbers[slot] != 0) {
-        numbers[slot] = static_cast<int32_t>(inputs.size());
-        inputs.push_back(slot - 1);
+    std::vector<int32_t> inputs;
+    for (int32_t pixel = 0; pixel < pixels; ++pixel) {
+      if (numbers[pixel + 1] != 0) {
+        numbers[pixel + 1] = static_cast<int32_t>(inputs.size());
+        inputs.push_back(pixel);
       }
     }
-    std::ranges::transform(table, table.begin(), [&](int32_t slot) { return numbers[slot]; });
+    std::ranges::transform(table, table.begin(),
+                           [&](int32_t source) { return numbers[source + 1]; });
+    return inputs;
   }
 };
 
@@ -87,6 +99,26 @@ class Image {
   int64_t plane_;
 };
 
+/// The rows that the table numbers: the input itself where that is possible, or else a copy of the
+/// pixels that are read.
+template <class T>
+Tensor input_rows(const Tensor& input, ActivePixels& active) {
+  const int64_t width = input.size(1);
+  if (std::is_same_v<T, Real<T>> && is_channels_last(input)) {
+    return input.permute({0, 2, 3, 1}).flatten(0, 2);
+  }
+  const std::vector<int32_t> pixels = active.compact_inputs(input.numel() / width);
+  Tensor rows = allocate({std::ssize(pixels), width}, c10::CppTypeToScalarType<Real<T>>::value);
+  Real<T>* data = rows.mutable_data_ptr<Real<T>>();
+  Chunks(rows.size(0), /*cost=*/width).for_each([&, image = Image<T>(input)](Chunk chunk) {
+    Real<T>* first = data + chunk.begin * width;
+    image.for_each_value(
+        pixels.data() + chunk.begin, chunk.end - chunk.begin,
+        [=](int i, int64_t channel, T value) { first[i * width + channel] = value; });
+  });
+  return rows;
+}
+
 void fill_with_zeros(const Tensor& tensor) {
   constexpr int64_t kPiece = 1 << 16;
   const auto bytes = static_cast<int64_t>(tensor.nbytes());
@@ -101,20 +133,13 @@ Tensor masked_conv2d_forward(const Tensor& input, const Tensor& mask, const Tens
   const int64_t channels = weight.size(1) * weight.size(3);
   Tensor output = allocate({input.size(0), channels, mask.size(1), mask.size(2)},
                            input.scalar_type(), format_of(input));
-  fill_with_zeros(output);
-  const ActivePixels active(mask, window);
+  ActivePixels active(mask, window);
+  if (std::ssize(active.outputs) < mask.numel()) {
+    fill_with_zeros(output);
+  }
   const Tensor shifts = widened(bias ? *bias : input.new_zeros({channels}));
   with_float(input.scalar_type(), [&]<class T>(T) {
-    const int64_t width = input.size(1);
-    const int64_t sources = std::ssize(active.inputs);
-    const Buffer<Real<T>> rows(sources * width);
-    Chunks(sources, /*cost=*/width).for_each([&, image = Image<T>(input)](Chunk chunk) {
-      image.for_each_value(
-          active.inputs.data() + chunk.begin, chunk.end - chunk.begin,
-          [=, first = rows.data() + chunk.begin * width](int i, int64_t channel, T value) {
-            first[i * width + channel] = value;
-          });
-    });
+    const Tensor rows = input_rows<T>(input, active);
     const Real<T>* shift = shifts.const_data_ptr<Real<T>>();
     const auto finish = [&, image = Image<T>(output)](int first, int count, const Real<T>* sums,
                                                       int64_t pitch) {
@@ -123,8 +148,8 @@ Tensor masked_conv2d_forward(const Tensor& input, const Tensor& mask, const Tens
                              value = static_cast<T>(sums[i * pitch + channel] + shift[channel]);
                            });
     };
-    GatherProduct<Real<T>>(weight).run(rows.data(), sources, active.table.data(),
-                                       std::ssize(active.outputs), finish);
+    GatherProduct<Real<T>>(weight).run(rows.const_data_ptr<Real<T>>(), rows.size(0),
+                                       active.table.data(), std::ssize(active.outputs), finish);
   });
   return output;
 }

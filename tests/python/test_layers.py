@@ -154,6 +154,7 @@ def test_batch_norm_is_torchs_in_every_mode(device):
         voxops.nn.BatchNorm1d(3).to(device)(x[:1])
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no jit.trace")
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_traced_batch_norm_is_no_constant(device):
     layer, x = voxops.nn.BatchNorm1d(3).to(device).eval(), torch.randn(5, 3, device=device)
