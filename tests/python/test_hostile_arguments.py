@@ -314,6 +314,28 @@ def test_the_layout_changes_nothing(name, device):
                 torch.testing.assert_close(results_of(function, arguments, [(place, change)]), want)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "convolve",
+        "convolve_transpose",
+        "masked_conv2d",
+        "pool",
+        "interpolate",
+        "splat",
+        "batch_norm",
+    ],
+)
+def test_the_gradient_of_a_plain_sum(name, device):
+    """Torch passes it as one value with no strides."""
+    function, first, *others = all_calls(device)[name]
+    leaf = first.clone().requires_grad_()
+    result = function(leaf, *others)
+    output = getattr(result, "F", result)
+    got = torch.autograd.grad(output.sum(), leaf, retain_graph=True)
+    assert_same_bits(got, torch.autograd.grad(output, leaf, output.new_ones(output.shape)))
+
+
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=600)
 @given(data=st.data(), name=st.sampled_from(NAMES))

@@ -1,5 +1,7 @@
 """MinkowskiEngine's other layers and helpers, and the right answers to its defects in them."""
 
+from collections import deque
+
 import numpy as np
 import pytest
 import torch
@@ -59,7 +61,7 @@ def test_state_dicts():
 def test_fields_have_arithmetic_and_go_through_layers(device):
     x = field(device)
     assert_same_bits(((x + x) * x - x.F).F, (x.F + x.F) * x.F - x.F)
-    assert_same_bits(ME.cat(x, x).F, x.F.repeat(1, 2))
+    assert_same_bits([ME.cat(x, x).F, ME.cat(deque([x, x])).F], [x.F.repeat(1, 2)] * 2)
     layers = nn.Sequential(ME.MinkowskiLinear(4, 3), ME.MinkowskiBatchNorm(3), ME.MinkowskiReLU())
     y = layers.to(device)(x)
     assert (type(y), y.shape, y.tensor_stride) == (ME.TensorField, (60, 3), [1, 1])

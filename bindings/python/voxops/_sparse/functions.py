@@ -23,7 +23,7 @@ def features_on_one_map(tensors: Sequence[Rows | Sequence[Rows]]) -> tuple[Rows,
 
 
 def listed(arguments: Sequence[Any]) -> list[Any]:
-    is_one_list = len(arguments) == 1 and isinstance(arguments[0], (list, tuple))
+    is_one_list = len(arguments) == 1 and isinstance(arguments[0], Sequence)
     return list(arguments[0] if is_one_list else arguments)
 
 
