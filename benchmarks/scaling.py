@@ -37,7 +37,8 @@ def calls_on(points: Tensor, grid: Grid) -> dict[str, Call]:
 def measure(call: Call, device: torch.device, between_torch: bool) -> str:
     """The median time in ms and, on a GPU, the most memory that the call adds, in MiB."""
     busy, wait = torch.ones(1 << 20), torch.get_device_module(device).synchronize
-    times, warm_at = [], time.perf_counter() + 0.1
+    times: list[float] = []
+    warm_at = time.perf_counter() + 0.1
     while len(times) < 5:
         if between_torch:
             busy.add_(1)
@@ -72,8 +73,8 @@ def main() -> None:
             torch.set_num_threads(threads)
             for between in (False, True) if device.type == "cpu" and threads > 1 else (False,):
                 label = f"{threads} threads{', between torch' * between}" * (device.type == "cpu")
-                times = (measure(call, device, between) for call in calls.values())
-                print(label.ljust(26), *(f"{text:>14}" for text in times), flush=True)
+                cells = (measure(call, device, between) for call in calls.values())
+                print(label.ljust(26), *(f"{text:>14}" for text in cells), flush=True)
 
 
 if __name__ == "__main__":

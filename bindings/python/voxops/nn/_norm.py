@@ -14,7 +14,8 @@ class BatchNorm1d(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         is_usual = self.affine and self.track_running_stats and self.momentum is not None
-        if is_usual and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        if is_usual and not is_traced:
             state: Any = (
                 self.weight,
                 self.bias,
