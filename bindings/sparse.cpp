@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "released.h"
+#include "voxops/ops/common/limits.h"
 #include "voxops/ops/normalization/batch_norm.h"
 #include "voxops/ops/voxops.h"
 
@@ -50,6 +51,7 @@ void bind_sparse(pybind11::module_& module) {
              auto [output, key] = splat(self, points, features);
              return std::tuple(output, key);
            }));
+  module.attr("MAX_CHANNELS") = kMaxChannels;
   module.def("convolution_path", released(&convolution_path));
   module.def("try_batch_norm",
              released([](const Tensor& features, const Tensor& weight, const Tensor& bias,

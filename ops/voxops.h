@@ -7,6 +7,7 @@
 #include "voxops/ops/coordinates/manager.h"
 #include "voxops/ops/interpolation/interpolation.h"
 #include "voxops/ops/masked/masked.h"
+#include "voxops/ops/normalization/instance_norm.h"
 #include "voxops/ops/pool/pool.h"
 #include "voxops/ops/quantize/quantize.h"
 #include "voxops/ops/scatter/grouping.h"

@@ -29,7 +29,7 @@ struct ActivePixels {
     Chunks(std::ssize(outputs), /*cost=*/2 * window.volume()).for_each([&](Chunk chunk) {
       for (int64_t row = chunk.begin; row < chunk.end; ++row) {
         int32_t* entries = &table[row * window.volume()];
-        window.for_each_tap(outputs[row],
+        window.for_each_tap(window.corner_of(outputs[row]),
                             [=](int offset, int source) { entries[offset] = source; });
       }
     });

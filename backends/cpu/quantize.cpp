@@ -9,7 +9,7 @@
 #include "support/simd.h"
 #include "support/threaded.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/coordinates/coordinate_table.h"
+#include "voxops/ops/coordinates/column_steps.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/quantize/cell.h"
 #include "voxops/ops/quantize/quantize_impl.h"

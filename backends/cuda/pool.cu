@@ -10,8 +10,10 @@ namespace {
 template <class Values, class Use>
 __device__ void gather_packs(const Gather& gather, int64_t row, int64_t packs, int64_t pack,
                              const Use& use) {
-  for_each_neighbor(gather.table + row * gather.volume, gather.volume, gather.source_rows,
-                    static_cast<const Values*>(gather.source) + pack, packs, use);
+  const Values* mine = static_cast<const Values*>(gather.source) + pack;
+  for_each_neighbor(
+      gather.table + row * gather.volume, gather.volume, gather.source_rows,
+      [=](int source) { return mine[source * packs]; }, use);
 }
 
 template <class T, bool kMax, int kLanes>

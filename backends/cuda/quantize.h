@@ -4,7 +4,7 @@
 #include <span>
 
 #include "support/context.h"
-#include "voxops/ops/coordinates/coordinate_table.h"
+#include "voxops/ops/coordinates/column_steps.h"
 
 namespace voxops::cuda {
 

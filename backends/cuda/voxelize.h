@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/context.h"
+#include "voxops/ops/voxelize/samples.h"
 #include "voxops/ops/voxelize/voxel_grid.h"
 
 namespace voxops::cuda {

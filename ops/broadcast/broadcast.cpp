@@ -1,8 +1,5 @@
 #include "voxops/ops/broadcast/broadcast.h"
 
-#include <ATen/OpMathType.h>
-
-#include "voxops/ops/common/argument.h"
 #include "voxops/ops/scatter/scatter.h"
 
 namespace voxops {
@@ -23,16 +20,6 @@ Tensor broadcast(CoordinateManager& manager, const CoordinateMapKey& key,
       manager.neighbors(origin, manager.coordinates(own.key), KernelRegion::cube({1})).flatten();
   TORCH_CHECK(rows.ge(0).all().item<bool>(), "broadcast: summary must have a row for every sample");
   return detail::spread(summary.index_select(0, rows), own.samples);
-}
-
-Tensor instance_norm(CoordinateManager& manager, const CoordinateMapKey& key,
-                     const Tensor& features, double eps) {
-  manager.check_features("instance_norm", "features", key, features);
-  const Grouping samples = manager.origin(key).samples;
-  const Tensor wide = features.to(at::toOpMathType(features.scalar_type()));
-  const Tensor centred = wide.sub(detail::spread(dynamic_scatter(wide, samples, "mean"), samples));
-  const Tensor scale = dynamic_scatter(centred.mul(centred), samples, "mean").add(eps).rsqrt();
-  return centred.mul(detail::spread(scale, samples)).to(features.scalar_type());
 }
 
 }  // namespace voxops

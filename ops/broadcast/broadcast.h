@@ -12,8 +12,4 @@ namespace voxops {
 VOXOPS_API at::Tensor broadcast(CoordinateManager& manager, const CoordinateMapKey& key,
                                 const CoordinateMapKey& origin, const at::Tensor& summary);
 
-/// Brings each channel of each sample to mean 0 and biased variance 1. Differentiable.
-VOXOPS_API at::Tensor instance_norm(CoordinateManager& manager, const CoordinateMapKey& key,
-                                    const at::Tensor& features, double eps);
-
 }  // namespace voxops

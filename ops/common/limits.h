@@ -13,4 +13,13 @@ inline constexpr int64_t kMaxChannels = int64_t{1} << 20;
 /// The most coordinate columns that are quantized from floats or sorted.
 inline constexpr int kMaxColumns = 64;
 
+/// The most spatial dimensions of a sparse tensor.
+inline constexpr int kMaxDimensions = 15;
+
+/// The most offsets in a kernel.
+inline constexpr int64_t kMaxKernelVolume = int64_t{1} << 17;
+
+/// The most rows times offsets in a kernel map.
+inline constexpr int64_t kMaxTableEntries = int64_t{1} << 31;
+
 }  // namespace voxops

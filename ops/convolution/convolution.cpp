@@ -28,15 +28,11 @@ Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOpt
       (!options.expand_coordinates || options.region.is_point(manager.dimension()))) {
     return manager.resolve(key);
   }
-  if (!options.expand_coordinates) {
-    if (!transposed) {
-      return manager.stride(key, stride);
-    }
-    if (const std::optional<Key> known = manager.finer(key, stride)) {
-      return *known;
-    }
+  if (transposed) {
+    return manager.unstride(key, options.region, stride, options.expand_coordinates);
   }
-  return manager.expand(key, options.region, stride, transposed);
+  return options.expand_coordinates ? manager.expand(key, options.region, stride, false)
+                                    : manager.stride(key, stride);
 }
 
 Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features,

@@ -37,7 +37,7 @@ VOXOPS_API Convolved convolve(CoordinateManager& manager, const CoordinateMapKey
                               const ConvolutionOptions& options);
 
 /// Row c + offset k receives features[c] times weight[k]. The rows are those of
-/// CoordinateManager::finer(), and are generated if there are none.
+/// CoordinateManager::unstride().
 VOXOPS_API Convolved convolve_transpose(CoordinateManager& manager, const CoordinateMapKey& key,
                                         const at::Tensor& features, const at::Tensor& weight,
                                         const ConvolutionOptions& options);

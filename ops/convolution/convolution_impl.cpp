@@ -1,10 +1,10 @@
 #include "voxops/ops/convolution/convolution_impl.h"
 
-#include <ATen/OpMathType.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/precision.h"
 
 namespace voxops {
 namespace {
@@ -15,10 +15,6 @@ using OptionalTensor = std::optional<Tensor>;
 /// [G, rows, channels of a group].
 Tensor by_group(const Tensor& rows, int64_t groups) {
   return rows.view({rows.size(0), groups, rows.size(1) / groups}).transpose(0, 1);
-}
-
-Tensor widened(const Tensor& tensor) {
-  return tensor.to(at::toOpMathType(tensor.scalar_type()));
 }
 
 std::vector<Tensor> no_order(const Tensor& /*table*/, int64_t /*sources*/) {
@@ -45,6 +41,7 @@ void for_each_offset(at::TensorList pairs, const Body& body) {
   }
 }
 
+/// It lists the pairs itself, so that a backend which replaces it pays for no plan.
 Tensor default_forward(const Tensor& features, const Tensor& weight, const Tensor& neighbors,
                        at::TensorList /*plan*/, const OptionalTensor& bias,
                        const OptionalTensor& residual, bool relu) {

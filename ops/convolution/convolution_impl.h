@@ -51,6 +51,11 @@ VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::T
 /// The name of the code that convolution_forward_impl would now run for this weight.
 VOXOPS_API extern DeviceTable<std::string(const at::Tensor& weight)> convolution_path_impl;
 
+/// Whether a loop across the groups beats a matrix product in each. That path is named "direct".
+constexpr bool has_narrow_groups(int64_t groups, int64_t inputs, int64_t outputs) {
+  return groups > 1 && inputs * outputs < 16;
+}
+
 /// Throws unless `pairs` has the tensors of a PairList for `neighbors`. Their values stay
 /// untrusted.
 VOXOPS_API PairList view_pair_list(at::TensorList pairs, const at::Tensor& neighbors);

@@ -5,7 +5,6 @@
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/torch_operator.h"
-#include "voxops/ops/coordinates/kernel_region.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 
 namespace voxops {

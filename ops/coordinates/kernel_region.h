@@ -5,13 +5,12 @@
 #include <cstdint>
 #include <vector>
 
+#include "voxops/ops/common/limits.h"
 #include "voxops/registry/export.h"
 
 namespace voxops {
 
 using Axes = std::vector<int64_t>;
-
-inline constexpr int64_t kMaxKernelVolume = int64_t{1} << 17;
 
 /// One value for each of `dimension` axes, from one value or as many. Each must be in [1, 2^31).
 VOXOPS_API Axes per_axis(const char* name, c10::IntArrayRef values, int64_t dimension);

@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/limits.h"
 #include "voxops/ops/coordinates/coordinate_sets.h"
-#include "voxops/ops/coordinates/coordinate_table.h"
 
 namespace voxops {
 namespace {
@@ -18,7 +18,6 @@ namespace {
 using at::Tensor;
 using Key = CoordinateMapKey;
 
-constexpr int64_t kMaxTableEntries = int64_t{1} << 31;
 /// Cells with more places than this may hold enough rows to be worth sharing out among threads.
 constexpr double kCrowdedCell = 4096;
 
@@ -199,6 +198,12 @@ Key CoordinateManager::expand(const Key& key, const KernelRegion& region, at::In
     map.expanded.emplace(geometry, add({.key = {result}, .coords = coords}).number);
   }
   return maps_[map.expanded.at(geometry)].key;
+}
+
+Key CoordinateManager::unstride(const Key& key, const KernelRegion& region, at::IntArrayRef stride,
+                                bool generate) {
+  const std::optional<Key> known = generate ? std::nullopt : finer(key, stride);
+  return known ? *known : expand(key, region, stride, /*transposed=*/true);
 }
 
 CoordinateManager::Map& CoordinateManager::origin_with(const Tensor& coords) {

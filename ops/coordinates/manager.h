@@ -86,6 +86,9 @@ class VOXOPS_API CoordinateManager {
   /// coarser grid whose window holds a row.
   Key expand(const Key& key, const KernelRegion& region, at::IntArrayRef stride, bool transposed);
 
+  /// The rows of a transposed operator: finer(), or else, and always with `generate`, expand().
+  Key unstride(const Key& key, const KernelRegion& region, at::IntArrayRef stride, bool generate);
+
   /// The map with one row per sample of `key`, ascending. Maps with the same samples share it.
   Origin origin(const Key& key);
   /// The same for the samples of all maps together.

@@ -1,10 +1,10 @@
 #include "voxops/ops/masked/masked_impl.h"
 
-#include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 
+#include "voxops/ops/common/precision.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 
@@ -36,8 +36,7 @@ Tensor columns_of(const Tensor& image, const Tensor& rows, const Tensor& columns
 
 Tensor default_masked_forward(const Tensor& input, const Tensor& mask, const Tensor& weight,
                               const std::optional<Tensor>& bias, Window window) {
-  const at::ScalarType wide = at::toOpMathType(input.scalar_type());
-  const Tensor matrices = weight.permute({1, 3, 2, 0}).flatten(2).to(wide);
+  const Tensor matrices = widened(weight.permute({1, 3, 2, 0}).flatten(2));
   const int64_t channels = weight.size(1) * weight.size(3);
   const Tensor output = input.new_zeros({input.size(0), channels, mask.size(1), mask.size(2)});
   for (int64_t sample = 0; sample < input.size(0); ++sample) {
@@ -45,7 +44,7 @@ Tensor default_masked_forward(const Tensor& input, const Tensor& mask, const Ten
     const Tensor patches =
         columns_of(input.narrow(0, sample, 1).contiguous(), active[0], active[1], window);
     const Tensor by_group = patches.view({matrices.size(0), matrices.size(2), active.size(1)});
-    const Tensor sums = matrices.bmm(by_group.to(wide)).flatten(0, 1);
+    const Tensor sums = matrices.bmm(widened(by_group)).flatten(0, 1);
     if (bias) {
       sums.add_(bias->unsqueeze(1));
     }

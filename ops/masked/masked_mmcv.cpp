@@ -4,8 +4,8 @@
 #include <c10/core/GradMode.h>
 
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/output_buffer.h"
-#include "voxops/ops/coordinates/kernel_region.h"
 #include "voxops/ops/masked/masked_impl.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 

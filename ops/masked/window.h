@@ -18,10 +18,15 @@ struct WindowAxis {
   constexpr int64_t padded() const { return size + 2 * int64_t{padding}; }
   constexpr int64_t outputs() const { return (padded() - reach()) / stride + 1; }
 
+  // Places are counted modulo 2^32, which the padded axis is shorter than.
+  constexpr uint32_t start(uint32_t output) const { return output * stride - padding; }
+  constexpr uint32_t step(uint32_t tap) const { return tap * dilation; }
+  constexpr bool holds(uint32_t place) const { return place < static_cast<uint32_t>(size); }
+
   /// The input that `output` reads at the kernel's `tap`, or -1 in the padding.
-  constexpr int source(int output, int tap) const {
-    const int64_t place = int64_t{output} * stride - padding + int64_t{tap} * dilation;
-    return place >= 0 && place < size ? static_cast<int>(place) : -1;
+  constexpr int source(uint32_t output, uint32_t tap) const {
+    const uint32_t place = start(output) + step(tap);
+    return holds(place) ? static_cast<int>(place) : -1;
   }
 };
 
@@ -33,19 +38,46 @@ struct Window {
 
   constexpr int volume() const { return y.kernel * x.kernel; }
 
-  /// Calls body(offset, input pixel or -1) for an output pixel: its row of the neighbour table.
-  template <class Body>
-  constexpr void for_each_tap(int pixel, const Body& body) const {
+  /// Where an output pixel's window begins. In the padding, `y` and `x` have wrapped around.
+  struct Corner {
+    int first;  ///< the first input pixel of its sample
+    uint32_t y;
+    uint32_t x;
+  };
+  /// From there to an offset.
+  struct Tap {
+    uint32_t y;
+    uint32_t x;
+  };
+
+  constexpr Corner corner_of(int pixel) const {
     const auto width = static_cast<int>(x.outputs());
     const auto height = static_cast<int>(y.outputs());
     const int line = pixel / width;
     const int sample = line / height;
+    return {.first = sample * y.size * x.size,
+            .y = y.start(line - sample * height),
+            .x = x.start(pixel - line * width)};
+  }
+
+  constexpr Tap tap_of(int offset) const {
+    return {.y = y.step(offset / x.kernel), .x = x.step(offset % x.kernel)};
+  }
+
+  /// The input pixel, or -1 in the padding: an entry of the neighbour table.
+  constexpr int source(Corner corner, Tap tap) const {
+    const uint32_t row = corner.y + tap.y;
+    const uint32_t column = corner.x + tap.x;
+    return y.holds(row) && x.holds(column) ? corner.first + static_cast<int>(row * x.size + column)
+                                           : -1;
+  }
+
+  /// Calls body(offset, source) for each offset.
+  template <class Body>
+  constexpr void for_each_tap(Corner corner, const Body& body) const {
     for (int i = 0; i < y.kernel; ++i) {
-      const int row = y.source(line - sample * height, i);
       for (int j = 0; j < x.kernel; ++j) {
-        const int column = x.source(pixel - line * width, j);
-        body(i * x.kernel + j,
-             row < 0 || column < 0 ? -1 : (sample * y.size + row) * x.size + column);
+        body(i * x.kernel + j, source(corner, {.y = y.step(i), .x = x.step(j)}));
       }
     }
   }

@@ -53,16 +53,11 @@ Pooled pool_transpose(CoordinateManager& manager, const Key& key, const Tensor& 
   check_input("pool_transpose", manager, key, features, options.reduce);
   const Axes stride = per_axis("stride", options.stride, manager.dimension());
   const bool by_cell = options.region.tiles(stride);
-  std::optional<Key> known = manager.finer(key, stride);
-  if (options.target) {
-    known = manager.resolve(*options.target);
-  } else if (options.expand_coordinates) {
-    known.reset();
-  }
-  const Key fine = known
-                       ? *known
-                       : manager.expand(key, by_cell ? KernelRegion::cell(stride) : options.region,
-                                        stride, /*transposed=*/true);
+  manager.finer_stride(key, stride);  // It must divide, even with a target.
+  const Key fine =
+      options.target ? manager.resolve(*options.target)
+                     : manager.unstride(key, by_cell ? KernelRegion::cell(stride) : options.region,
+                                        stride, options.expand_coordinates);
   if (!by_cell) {
     return pool_through_tables(manager, fine, key, features, options, /*transposed=*/true);
   }

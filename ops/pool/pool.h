@@ -38,7 +38,7 @@ VOXOPS_API Pooled pool(CoordinateManager& manager, const CoordinateMapKey& key,
                        const at::Tensor& features, const PoolOptions& options);
 
 /// Each fine row reduces the coarse rows whose windows hold it; the sum is the adjoint of sum
-/// pooling. The rows are the target, else those of CoordinateManager::finer(), else generated.
+/// pooling. The rows are the target, or else those of CoordinateManager::unstride().
 VOXOPS_API Pooled pool_transpose(CoordinateManager& manager, const CoordinateMapKey& key,
                                  const at::Tensor& features, const PoolOptions& options);
 

@@ -12,6 +12,7 @@
 #include <tuple>
 #include <vector>
 
+#include "voxops/ops/voxelize/samples.h"
 #include "voxops/ops/voxelize/voxel_grid.h"
 #include "voxops/registry/device_table.h"
 

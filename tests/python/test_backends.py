@@ -53,6 +53,29 @@ except ImportError as error:
     assert output.endswith(" False\n")
 
 
+def test_a_card_that_the_build_has_no_code_for_gives_the_remedy(cuda):
+    """The driver can be told to skip machine code, as it must on a newer card. PTX still serves."""
+    code = """
+import torch, voxops
+rows, image = torch.ones(2, 1).int().cuda(), torch.ones(1, 1, 1, 1).cuda()
+for call in (
+    lambda: voxops.unique_rows(rows).index,
+    lambda: voxops.dynamic_voxelize(torch.ones(1, 3).cuda(), 2, (0, 0, 0, 2, 2, 2)),
+    lambda: voxops.masked_conv2d(image, torch.zeros(1, 1, 1).cuda(), image),
+):
+    try:
+        print(call().cpu().count_nonzero().item())
+    except RuntimeError as error:
+        print(error)
+print(voxops.unique_rows(rows.cpu()).inverse.tolist())
+"""
+    *answers, on_the_cpu = run_python(code, CUDA_FORCE_PTX_JIT="1").splitlines()
+    major, minor = torch.cuda.get_device_capability()
+    remedy = f"has {major}.{minor}. Rebuild it: TORCH_CUDA_ARCH_LIST={major}.{minor} pip install"
+    assert answers == ["0"] * 3 or [remedy in answer for answer in answers] == [True] * 3
+    assert on_the_cpu == "[0, 0]"
+
+
 def test_broken_packages_leave_the_others_working(tmp_path):
     (tmp_path / "vendors-1.dist-info").mkdir()
     (tmp_path / "vendors-1.dist-info/METADATA").write_text("Name: vendors\nVersion: 1\n")

@@ -169,15 +169,17 @@ def test_more_than_2_to_the_31_elements(groups, cuda):
     assert_same_bits([t.double() for t in got], wanted)
 
 
+@pytest.mark.parametrize("groups", [1, 256])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
-def test_a_masked_image_of_more_than_2_to_the_31_elements(layout, cuda):
+def test_a_masked_image_of_more_than_2_to_the_31_elements(layout, groups, cuda):
     if torch.cuda.mem_get_info()[0] < 20 << 30:
         pytest.skip("it needs 20 GiB on the GPU")
     image = torch.empty(1, 256, 3000, 3000, device=cuda, dtype=torch.half, memory_format=layout)
-    weight = torch.randint(-1, 2, (256, 256, 3, 3), device=cuda).half()
+    weight = torch.randint(-1, 2, (256, 256 // groups, 3, 3), device=cuda).half()
     mask = torch.zeros(1, 3000, 3000, device=cuda, dtype=torch.bool)
     mask[:, -9:, -9:] = True
-    got = voxops.masked_conv2d(image.random_(-2, 3), mask, weight, padding=1)
-    want = functional.conv2d(image[..., -10:, -10:].double(), weight.double(), padding=1)
+    got = voxops.masked_conv2d(image.random_(-2, 3), mask, weight, padding=1, groups=groups)
+    corner = image[..., -10:, -10:].double()
+    want = functional.conv2d(corner, weight.double(), padding=1, groups=groups)
     assert_same_bits(got[..., -9:, -9:].double(), want[..., 1:, 1:])
     assert not got[..., :-9, :].any()

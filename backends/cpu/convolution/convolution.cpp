@@ -88,7 +88,7 @@ Tensor convolution_forward(const Tensor& features, const Tensor& weight, const T
 
 std::string convolution_path(const Tensor& weight) {
   constexpr std::array kNames{"portable", "avx2", "avx512"};
-  return goes_direct(weight.size(1), weight.size(2), weight.size(3))
+  return has_narrow_groups(weight.size(1), weight.size(2), weight.size(3))
              ? "direct"
              : kNames.at(static_cast<size_t>(instruction_set()));
 }

@@ -6,6 +6,7 @@
 #include "convolution/microkernel.h"
 #include "support/dtypes.h"
 #include "support/parallel.h"
+#include "voxops/ops/convolution/convolution_impl.h"
 
 namespace voxops::cpu {
 namespace {
@@ -30,7 +31,7 @@ GatherProduct<Real>::GatherProduct(const at::Tensor& weight)
       groups_(weight.size(1)),
       inputs_(weight.size(2)),
       outputs_(weight.size(3)),
-      direct_(goes_direct(groups_, inputs_, outputs_)),
+      direct_(has_narrow_groups(groups_, inputs_, outputs_)),
       panel_width_(direct_ ? groups_ * outputs_ : panel_width<Real>(outputs_)),
       group_pitch_(direct_ ? outputs_ : round_up(outputs_, panel_width_)),
       packed_(volume_ * groups_ * inputs_ * group_pitch_) {

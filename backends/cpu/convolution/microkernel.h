@@ -69,11 +69,6 @@ int panel_width(int64_t outputs) {
   return width;
 }
 
-/// Whether groups are so narrow that a loop across them beats the microkernel.
-inline bool goes_direct(int64_t groups, int64_t inputs, int64_t outputs) {
-  return groups > 1 && inputs * outputs < 16;
-}
-
 inline int64_t round_up(int64_t value, int64_t unit) {
   return (value + unit - 1) / unit * unit;
 }

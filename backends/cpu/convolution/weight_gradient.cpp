@@ -131,7 +131,7 @@ Tensor weight_gradient(const Tensor& source, const Tensor& upstream, PairList pa
                        int64_t groups) {
   const int64_t inputs = source.size(1) / groups;
   const int64_t outputs = upstream.size(1) / groups;
-  const bool direct = goes_direct(groups, inputs, outputs);
+  const bool direct = has_narrow_groups(groups, inputs, outputs);
   const GroupedRows<Real> features{source.const_data_ptr<Real>(), source.size(0), groups, inputs,
                                    direct ? inputs : round_up(inputs, kBlockRows)};
   const GroupedRows<Real> grad{upstream.const_data_ptr<Real>(), upstream.size(0), groups, outputs,

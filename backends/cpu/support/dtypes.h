@@ -4,16 +4,13 @@
 
 #include <type_traits>
 
+#include "voxops/ops/common/precision.h"
+
 namespace voxops::cpu {
 
 /// The type that arithmetic on `T` is done in.
 template <class T>
 using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
-
-/// A tensor of `T` as one of `Real<T>`.
-inline at::Tensor widened(const at::Tensor& tensor) {
-  return tensor.element_size() == 2 ? tensor.to(at::kFloat) : tensor;
-}
 
 /// Calls `body` with a value of the floating type `dtype`.
 template <class Body>

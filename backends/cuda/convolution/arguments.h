@@ -4,6 +4,7 @@
 
 #include "support/context.h"
 #include "voxops/ops/convolution/pair_list.h"
+#include "voxops/ops/masked/window.h"
 
 namespace voxops::cuda {
 
@@ -59,13 +60,17 @@ struct GatherProduct {
   Path path;
   GroupedRows features;
   Weight weight;
-  const int32_t* table;  ///< [rows, weight.volume]
+  const int32_t* table;  ///< [rows, weight.volume], or null for a masked convolution
+  Window window;         ///< which has this in its place
   int rows;
   /// [rows]: the rows to compute, with similar ones together, and then -1. Null stands for all.
   const int32_t* order;
-  bool lists_only_some;  ///< the other rows get zeros
-  int likely_rows;       ///< to compute; only the speed depends on it
   Output output;
+
+  /// Then the order lists only some rows, and the others get zeros.
+  constexpr bool is_masked() const { return table == nullptr; }
+  /// To compute. Only the speed depends on it.
+  constexpr int likely_rows() const { return is_masked() ? rows / 4 : rows; }
 
   /// The row at a place in the order, or -1.
   constexpr int row_at(int place) const {

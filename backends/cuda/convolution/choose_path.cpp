@@ -41,7 +41,7 @@ std::string convolution_path(const at::Tensor& weight) {
 
 Path choose_path(const Context& context, FloatType type, int64_t groups, int64_t inputs,
                  int64_t outputs) {
-  if (groups > 1 && inputs * outputs < 16) {
+  if (has_narrow_groups(groups, inputs, outputs)) {
     return Path::direct;
   }
   const Path newest = suits_tensor_cores(type) ? newest_path(context) : Path::fma;

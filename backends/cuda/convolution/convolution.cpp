@@ -49,26 +49,23 @@ Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& tabl
               "convolution: plan must be the one that was made for its table");
   Context context;
   const FloatType type = float_type_of(features);
-  const Path path = choose_path(context, type, weight.groups, weight.inputs, weight.outputs);
   const int channels = weight.groups * weight.outputs;
   Tensor output = allocate({table.size(0), channels}, features.scalar_type());
   launch_gather_product(
-      context,
-      {.type = type,
-       .path = path,
-       .features = grouped(features, weight.groups),
-       .weight = weight,
-       .table = table.const_data_ptr<int32_t>(),
-       .rows = rows_of(table),
-       .order = plan.empty() || path == Path::direct ? nullptr : plan[0].const_data_ptr<int32_t>(),
-       .lists_only_some = false,
-       .likely_rows = rows_of(table),
-       .output = {.data = output.mutable_data_ptr(),
-                  .channels = channels,
-                  .plane = 1,
-                  .bias = data_or_null(bias),
-                  .residual = data_or_null(residual),
-                  .relu = relu}});
+      context, {.type = type,
+                .path = choose_path(context, type, weight.groups, weight.inputs, weight.outputs),
+                .features = grouped(features, weight.groups),
+                .weight = weight,
+                .table = table.const_data_ptr<int32_t>(),
+                .window = {},
+                .rows = rows_of(table),
+                .order = plan.empty() ? nullptr : plan[0].const_data_ptr<int32_t>(),
+                .output = {.data = output.mutable_data_ptr(),
+                           .channels = channels,
+                           .plane = 1,
+                           .bias = data_or_null(bias),
+                           .residual = data_or_null(residual),
+                           .relu = relu}});
   return output;
 }
 

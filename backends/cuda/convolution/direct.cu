@@ -1,5 +1,5 @@
+#include "convolution/direct.cuh"
 #include "convolution/direct.h"
-#include "convolution/output.cuh"
 #include "convolution/partials.h"
 #include "support/launch.cuh"
 #include "support/neighbors.cuh"
@@ -7,50 +7,24 @@
 namespace voxops::cuda {
 namespace {
 
-/// A thread computes kLanes channels of a row. More than one means that each is a group.
-template <class T, int kLanes>
-__global__ void direct_product(const __grid_constant__ GatherProduct product, bool in_packs) {
-  using Values = Pack<T, kLanes>;
-  const int packs = product.output.channels / kLanes;
+template <class T, bool kInPacks>
+__global__ void direct_product(const __grid_constant__ GatherProduct product,
+                               const __grid_constant__ DirectWeight weight) {
+  using Sums = DirectSums<T, kInPacks>;
+  const int packs = Sums::packs_of(product.output);
+  const int volume = product.weight.volume;
   for_each_item(int64_t{product.rows} * packs, [&](int64_t item) {
-    // Neighbouring threads write neighbouring addresses.
-    const bool along_row = product.output.plane == 1;
-    const int64_t slow = item / (along_row ? packs : product.rows);
-    const int fast = item - slow * (along_row ? packs : product.rows);
-    const int place = along_row ? slow : fast;
-    const int channel = (along_row ? fast : slow) * kLanes;
-    const int row = product.row_at(place);
-    if (row < 0) {
-      return;
+    const int64_t row = item / packs;
+    Sums sums(weight, product.output, item - row * packs, /*plane=*/1);
+    for (int input = 0; input < weight.inputs; ++input) {
+      const T* features = static_cast<const T*>(product.features.data) + input;
+      for_each_neighbor(
+          product.table + row * volume, volume, product.features.count,
+          [&](int source) { return sums.load(features + source * product.features.pitch()); },
+          [&](int offset, int /*source*/, const auto& values) { sums.add(offset, input, values); });
     }
-    const int64_t start = product.output.start_of(row) + int64_t{channel} * product.output.plane;
-    Pack<Real<T>, kLanes> sums{};
-    const Weight& weight = product.weight;
-    const int group = kLanes > 1 ? channel : channel / weight.outputs;
-    const T* source =
-        static_cast<const T*>(product.features.data) + group * product.features.group_pitch;
-    const T* factors = static_cast<const T*>(weight.data) + group * weight.group_step +
-                       (channel - group * weight.outputs) * weight.output_step;
-    for (int input = 0; input < weight.inputs; ++input, factors += weight.input_step) {
-      for_each_neighbor(product.table + int64_t{row} * weight.volume, weight.volume,
-                        product.features.count, reinterpret_cast<const Values*>(source + input),
-                        product.features.pitch() / kLanes,
-                        [&](int offset, int /*row*/, const Values& values) {
-#pragma unroll
-                          for (int lane = 0; lane < kLanes; ++lane) {
-                            const Real<T> factor =
-                                factors[offset * weight.offset_step + lane * weight.group_step];
-                            sums.lane[lane] += Real<T>(values.lane[lane]) * factor;
-                          }
-                        });
-    }
-    if (const T* bias = static_cast<const T*>(product.output.bias); bias != nullptr) {
-#pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) {
-        sums.lane[lane] += Real<T>(bias[channel + lane]);
-      }
-    }
-    store_outputs<T>(product.output, start, sums, kLanes, in_packs);
+    sums.add_bias();
+    sums.store(row * product.output.channels);
   });
 }
 
@@ -93,17 +67,13 @@ __global__ void direct_weight_gradient(WeightGradient gradient, Partials partial
 }  // namespace
 
 void launch_direct_product(Context& context, const GatherProduct& product) {
-  launch_zero_unlisted(context, product);
-  const bool is_channelwise = product.weight.inputs == 1 && product.weight.outputs == 1;
-  const int channels = product.output.channels;
-  with_float(product.type, [&]<class T>(T) {
-    with_lanes<T>(is_channelwise ? channels : 1, {product.features.data},
-                  [&]<int kLanes>(std::integral_constant<int, kLanes>) {
-                    launch<direct_product<T, kLanes>>(
-                        context, "direct_product", int64_t{product.rows} * (channels / kLanes),
-                        product, moves_in_packs<T>(product.output, channels));
-                  });
-  });
+  const DirectWeight weight = direct_weight(context, product.type, product.weight);
+  with_direct_sums(product.type, product.weight, product.features.data, product.output,
+                   [&]<class T, bool kInPacks>(T, std::bool_constant<kInPacks>) {
+                     const int64_t packs = DirectSums<T, kInPacks>::packs_of(product.output);
+                     launch<direct_product<T, kInPacks>>(context, "direct_product",
+                                                         product.rows * packs, product, weight);
+                   });
 }
 
 void launch_direct_weight_gradient(Context& context, WeightGradient gradient) {

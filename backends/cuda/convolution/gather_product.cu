@@ -27,7 +27,7 @@ int best_width(const GatherProduct& product, std::initializer_list<int> widths) 
 }
 
 bool fills_device(const Context& context, const GatherProduct& product) {
-  return product.likely_rows > 128 * processor_count(context);
+  return product.likely_rows() > 128 * processor_count(context);
 }
 
 template <class T>
@@ -68,7 +68,10 @@ void launch_fma(Context& context, const GatherProduct& product) {
     if (width == 256 && has_room && !fills_device(context, product)) {
       return launch_tiles<Fma<FmaShape<T, 32, 256, 2, 3, 128>, 8, 8>>(context, product);
     }
-    switch (fills_device(context, product) ? width : std::min(width, 64)) {
+    const int64_t tiles = int64_t{ceil_div(product.likely_rows(), 32)} * product.weight.groups *
+                          ceil_div(product.weight.outputs, 64);
+    const int widest = tiles < processor_count(context) ? 32 : 64;
+    switch (fills_device(context, product) ? width : std::min(width, widest)) {
       case 32:
         return launch_tiles<Fma<FmaShape<T, 32, 32, 3, 8>, 4, 4>>(context, product);
       case 64:

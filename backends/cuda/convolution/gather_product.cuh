@@ -109,12 +109,24 @@ class ProductBlock {
     }
     const int volume = product_.weight.volume;
     const bool has_offset = first_offset + lane_id() < volume;
-    const int32_t* column = product_.table + first_offset + lane_id();
     int32_t sources[kRowsPerWarp];
+    if (product_.is_masked()) {
+      const Window::Corner corner = product_.window.corner_of(max(row, 0));
+      const Window::Tap tap = product_.window.tap_of(first_offset + lane_id());
 #pragma unroll
-    for (int i = 0; i < kRowsPerWarp; ++i) {
-      const int theirs = __shfl_sync(kFullWarp, row, i);
-      sources[i] = has_offset && theirs >= 0 ? __ldg(column + int64_t{theirs} * volume) : -1;
+      for (int i = 0; i < kRowsPerWarp; ++i) {
+        const Window::Corner theirs{__shfl_sync(kFullWarp, row < 0 ? -1 : corner.first, i),
+                                    __shfl_sync(kFullWarp, corner.y, i),
+                                    __shfl_sync(kFullWarp, corner.x, i)};
+        sources[i] = has_offset && theirs.first >= 0 ? product_.window.source(theirs, tap) : -1;
+      }
+    } else {
+      const int32_t* column = product_.table + first_offset + lane_id();
+#pragma unroll
+      for (int i = 0; i < kRowsPerWarp; ++i) {
+        const int theirs = __shfl_sync(kFullWarp, row, i);
+        sources[i] = has_offset && theirs >= 0 ? __ldg(column + int64_t{theirs} * volume) : -1;
+      }
     }
 #pragma unroll
     for (int band = 0; band < kRowsPerWarp / kBandRows; ++band) {
@@ -258,7 +270,7 @@ void launch_tiles(Context& context, const GatherProduct& product) {
        .threads = Math::kThreads,
        .shared_bytes = ProductBlock<Math>::shared_bytes(weight.volume),
        .most_shared_bytes = ProductBlock<Math>::shared_bytes(),
-       .overlaps = product.lists_only_some && newest_path(context) == Path::wgmma},
+       .overlaps = overlaps_its_preparation(context, product)},
       tiled);
 }
 

@@ -67,6 +67,19 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   char* image = packed + int64_t{blockIdx.x} * down.extent * chunks * kChunkBytes;
   *reinterpret_cast<Chunk<Bits>*>(
       image + place_in_tile(row, chunk, down.extent, chunks, packing.for_tensor_cores)) = values;
+  wait_for_overlapped_kernel();  // The next kernel waits for this one alone.
+}
+
+template <class Bits>
+__global__ void pack_direct_weight(Weight weight, int pitch, Bits* packed) {
+  for_each_item(int64_t{weight.volume} * weight.inputs * pitch, [&](int64_t item) {
+    const int line = item / pitch;
+    const int group = item % pitch / weight.outputs;
+    const int64_t place = line / weight.inputs * weight.offset_step + group * weight.group_step +
+                          line % weight.inputs * weight.input_step +
+                          item % pitch % weight.outputs * weight.output_step;
+    packed[item] = group < weight.groups ? static_cast<const Bits*>(weight.data)[place] : 0;
+  });
 }
 
 }  // namespace
@@ -108,12 +121,33 @@ const char* packed_weight(Context& context, const GatherProduct& product, int co
   const int tile_bytes = columns * depth * size_of(product.type);
   char* packed = std::get<0>(context.scratch<char>(tiles * tile_bytes));
   with_bits(product.type, [&]<class Bits>(Bits) {
-    launch_blocks<pack_weight<Bits>>(
-        context, "pack_weight",
-        {.blocks = tiles, .layers = tile_bytes / kChunkBytes / kThreads, .threads = kThreads},
-        weight, packing, packed);
+    launch_blocks<pack_weight<Bits>>(context, "pack_weight",
+                                     {.blocks = tiles,
+                                      .layers = tile_bytes / kChunkBytes / kThreads,
+                                      .threads = kThreads,
+                                      .overlaps = overlaps_its_preparation(context, product)},
+                                     weight, packing, packed);
   });
   return packed;
+}
+
+DirectWeight direct_weight(Context& context, FloatType type, const Weight& weight) {
+  DirectWeight result{weight.data, weight.inputs, weight.outputs, weight.offset_step, 0};
+  with_bits(type, [&]<class Bits>(Bits) {
+    if (weight.inputs * weight.outputs == 1 && weight.group_step == 1 &&
+        is_aligned<Bits>(weight.groups, {weight.data}) &&
+        is_aligned<Bits>(weight.offset_step, {})) {
+      return;
+    }
+    const int pitch = chunked_pitch(type, weight.groups * weight.outputs);
+    result.input_step = pitch;
+    result.offset_step = int64_t{weight.inputs} * pitch;
+    const int64_t items = weight.volume * result.offset_step;
+    Bits* packed = std::get<0>(context.scratch<Bits>(items));
+    launch<pack_direct_weight<Bits>>(context, "pack_direct_weight", items, weight, pitch, packed);
+    result.data = packed;
+  });
+  return result;
 }
 
 }  // namespace voxops::cuda

@@ -23,4 +23,22 @@ GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows&
 const char* packed_weight(Context& context, const GatherProduct& product, int columns, int depth,
                           Layout layout);
 
+/// Whether the launches before gather_product may overlap their neighbours. They can in a masked
+/// convolution, whose kernels are all our own.
+inline bool overlaps_its_preparation(const Context& context, const GatherProduct& product) {
+  return product.is_masked() && newest_path(context) == Path::wgmma;
+}
+
+/// A weight as [offset][input][output channel of any group], in whole chunks of channels.
+struct DirectWeight {
+  const void* data;
+  int inputs;
+  int outputs;  ///< of a group
+  int64_t offset_step;
+  int64_t input_step;
+};
+
+/// `weight`, or a copy unless it lies so already.
+DirectWeight direct_weight(Context& context, FloatType type, const Weight& weight);
+
 }  // namespace voxops::cuda

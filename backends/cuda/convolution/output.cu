@@ -15,7 +15,7 @@ __global__ void zero_unlisted(const int32_t* last_listed, char* output, int64_t 
 }  // namespace
 
 void launch_zero_unlisted(Context& context, const GatherProduct& product) {
-  if (!product.lists_only_some) {
+  if (!product.is_masked()) {
     return;
   }
   // Few threads, which leave the next kernel its registers. Asking for shared memory leaves it

@@ -41,7 +41,7 @@ __device__ Values gather_pack(const T* first, int64_t step, int count) {
   Values values;
 #pragma unroll
   for (int lane = 0; lane < sizeof(Values) / sizeof(T); ++lane) {
-    values.lane[lane] = lane < count ? __ldg(first + lane * step) : 0;
+    values.lane[lane] = lane < count ? __ldg(first + lane * step) : T{};
   }
   return values;
 }

@@ -4,12 +4,12 @@
 
 namespace voxops::cuda {
 
-/// Calls use(offset, row, source[row * pitch]) for the `entries` of a table's row that are below
+/// Calls use(offset, row, load(row)) for the `entries` of a table's row that are below
 /// `rows`, in order. Most are gaps, so 32 are first reduced to a mask, and then only those present
 /// are loaded.
-template <class Values, class Use>
+template <class Load, class Use>
 __device__ void for_each_neighbor(const int32_t* entries, int volume, unsigned rows,
-                                  const Values* source, int64_t pitch, const Use& use) {
+                                  const Load& load, const Use& use) {
   for (int first = 0; first < volume; first += 32) {
     unsigned present = 0;
 #pragma unroll 9
@@ -21,8 +21,8 @@ __device__ void for_each_neighbor(const int32_t* entries, int volume, unsigned r
       present &= present - 1;
       const int b = present != 0 ? first + __ffs(present) - 1 : a;
       present &= present - 1;
-      const Values from_a = source[entries[a] * pitch];
-      const Values from_b = source[entries[b] * pitch];
+      const auto from_a = load(entries[a]);
+      const auto from_b = load(entries[b]);
       use(a, entries[a], from_a);
       if (b != a) {
         use(b, entries[b], from_b);

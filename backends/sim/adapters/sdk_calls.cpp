@@ -37,10 +37,6 @@ SimReduction sdk_reduction(reduce_t reduce) {
   return reduce == MEAN ? SIM_REDUCE_MEAN : SIM_REDUCE_SUM;
 }
 
-at::Tensor widened(const at::Tensor& tensor) {
-  return at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
-}
-
 Descriptor::Descriptor(const char* argument, const at::Tensor& matrix)
     : descriptor_(nullptr, simDestroyDescriptor) {
   TORCH_CHECK_NOT_IMPLEMENTED(matrix.size(0) <= kSimMaxRows, "sim: ", argument,

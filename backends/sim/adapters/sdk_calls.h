@@ -1,6 +1,7 @@
 #pragma once
 
-// The SDK's objects and status codes, in torch's terms.
+// The SDK's objects and status codes, in torch's terms. It has no half precision, so the
+// adapters pass it widened() tensors, which meets the contract.
 
 #include <ATen/core/Tensor.h>
 #include <simsdk.h>
@@ -16,9 +17,6 @@ namespace voxops::sim {
 void check(SimStatus status, const char* call);
 
 SimReduction sdk_reduction(reduce_t reduce);
-
-/// The SDK has no half precision. Computing in float32 meets the contract.
-at::Tensor widened(const at::Tensor& tensor);
 
 /// Describes a contiguous matrix, or refuses its dtype or size under the name `argument`.
 class Descriptor {

@@ -4,6 +4,8 @@ from typing import TypeAlias
 
 from torch import Tensor
 
+MAX_CHANNELS: int
+
 class BackendState(Enum):
     loaded = ...
     on_request = ...

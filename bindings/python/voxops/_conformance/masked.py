@@ -52,9 +52,15 @@ def image_in(t: Trial, layout: str, *shape: int, dtype: torch.dtype = torch.floa
     return image.mT.contiguous().mT if layout == "transposed" else image
 
 
-@case("masked_conv2d", window=WINDOWS, layout=("contiguous", "channels_last", "transposed"))
-def any_window(t: Trial, window: str, layout: str) -> None:
-    check(t, image_in(t, layout, 2, 3, 9, 14), window, 5)
+@case(
+    "masked_conv2d",
+    window=WINDOWS,
+    layout=("contiguous", "channels_last", "transposed"),
+    channels=("3_17", "channelwise_32", "narrow_groups"),
+)
+def any_window(t: Trial, window: str, layout: str, channels: str) -> None:
+    inputs, outputs, groups = CHANNELS[channels]
+    check(t, image_in(t, layout, 2, inputs, 9, 14), window, outputs, groups)
 
 
 @case(
@@ -63,7 +69,12 @@ def any_window(t: Trial, window: str, layout: str) -> None:
     dtype=(torch.float16, torch.float32),
     layout=("contiguous", "channels_last"),
 )
-@case("masked_conv2d", channels=("3_17",), dtype=FLOATS[1::2], layout=("contiguous",))
+@case(
+    "masked_conv2d",
+    channels=("3_17", "channelwise_32"),
+    dtype=FLOATS[1::2],
+    layout=("contiguous", "channels_last"),
+)
 def any_channels(t: Trial, channels: str, dtype: torch.dtype, layout: str) -> None:
     inputs, outputs, groups = CHANNELS[channels]
     check(t, image_in(t, layout, 2, inputs, 11, 17, dtype=dtype), "same", outputs, groups)
@@ -72,6 +83,14 @@ def any_channels(t: Trial, channels: str, dtype: torch.dtype, layout: str) -> No
 @case("masked_conv2d", samples=(0, 1, 3), share=(0, 1))
 def nothing_or_everything(t: Trial, samples: int, share: float) -> None:
     check(t, image_in(t, "contiguous", samples, 4, 20, 20), "same", 8, share=share)
+
+
+@case("masked_conv2d", groups=(1, 2))
+def the_largest_padding_and_stride(t: Trial, groups: int) -> None:
+    image, weight = t.put(torch.ones(1, 2, 1, 1)), t.put(torch.ones(2, 2 // groups, 1, 1))
+    mask, far = t.put(torch.ones(1, 3, 3)), 2**30
+    result = voxops.masked_conv2d(image, mask, weight, None, far, far, 1, groups)
+    t.equal(result[0], [[[0, 0, 0], [0, 2 / groups, 0], [0, 0, 0]]] * 2)
 
 
 @case("masked_conv2d", dtype=(*FLOATS, torch.int8, torch.int64))

@@ -10,8 +10,6 @@ from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
 
-_MAX_CHANNELS = 2**20
-
 
 class ConvolutionBase(nn.Module):
     """The parameters are MinkowskiEngine's: `kernel` [K, inputs / groups, outputs], which loses its
@@ -34,9 +32,10 @@ class ConvolutionBase(nn.Module):
     ) -> None:
         super().__init__()
         sizes = {"in_channels": in_channels, "out_channels": out_channels, "dimension": dimension}
+        most = extension.MAX_CHANNELS
         for name, size in (sizes | {"groups": groups}).items():
-            if not (isinstance(size, numbers.Integral) and 1 <= size <= _MAX_CHANNELS):
-                raise ValueError(f"{name} must be an int from 1 to {_MAX_CHANNELS}, got {size!r}")
+            if not (isinstance(size, numbers.Integral) and 1 <= size <= most):
+                raise ValueError(f"{name} must be an int from 1 to {most}, got {size!r}")
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups must divide {in_channels} and {out_channels}, got {groups}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups

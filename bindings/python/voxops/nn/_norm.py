@@ -13,22 +13,24 @@ class BatchNorm1d(nn.BatchNorm1d):
     """torch's, which on a GPU normalises [N, C] in one kernel each way."""
 
     def forward(self, input: Tensor) -> Tensor:
-        is_usual = self.affine and self.track_running_stats and self.momentum is not None
         is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
-        if is_usual and not is_traced:
-            state: Any = (
-                self.weight,
-                self.bias,
-                self.running_mean,
-                self.running_var,
-                self.num_batches_tracked,
-                self.training,
-                self.momentum,
-                self.eps,
-            )
+        if self.affine and self.track_running_stats and self.momentum is not None and not is_traced:
+            # Through their dictionaries: as attributes of a module they are slow to find.
+            parameters: Any = self._parameters
+            buffers: Any = self._buffers
             try:
-                output = extension.try_batch_norm(input, *state)
-            except TypeError:  # Not tensors: a buffer was set to None, or a tracer is at work.
+                output = extension.try_batch_norm(
+                    input,
+                    parameters["weight"],
+                    parameters["bias"],
+                    buffers["running_mean"],
+                    buffers["running_var"],
+                    buffers["num_batches_tracked"],
+                    self.training,
+                    self.momentum,
+                    self.eps,
+                )
+            except (KeyError, TypeError):  # One is parametrized or None, or a tracer is at work.
                 output = None
             if output is not None:
                 return output

@@ -1,4 +1,4 @@
-#include "masked_columns.h"
+#include "masked/columns.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/masked/masked_impl.h"

@@ -1,4 +1,4 @@
-#include "masked_columns.h"
+#include "masked/columns.h"
 #include "support/dtypes.cuh"
 #include "support/launch.cuh"
 

@@ -1,0 +1,92 @@
+// What the direct kernels of sparse and masked convolution share.
+#pragma once
+
+#include "convolution/operands.h"
+#include "convolution/output.cuh"
+
+namespace voxops::cuda {
+
+/// A thread's sums: one pack of the output channels of one row. With kInPacks each channel is a
+/// group, and the rows are aligned, so the inputs are one pack as well.
+template <class T, bool kInPacks>
+class DirectSums {
+ public:
+  static constexpr int kLanes = 16 / sizeof(T);
+  using Values = Pack<T, kLanes>;
+
+  static constexpr int packs_of(const Output& output) { return ceil_div(output.channels, kLanes); }
+
+  /// The channels of an input lie `plane` apart.
+  __device__ DirectSums(const DirectWeight& weight, const Output& output, int pack, int plane)
+      : weight_(weight), output_(output), first_(pack * kLanes) {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int channel = min(first_ + lane, output.channels - 1);
+      const int group = kInPacks || weight.outputs == 1 ? channel : channel / weight.outputs;
+      places_[lane] = int64_t{group * weight.inputs} * plane;
+    }
+  }
+
+  /// Each lane's input, from a row that starts at that input of the first group.
+  __device__ Values load(const T* row) const {
+    if constexpr (kInPacks) {
+      return *reinterpret_cast<const Values*>(row + first_);
+    } else {
+      Values values;
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        values.lane[lane] = __ldg(row + places_[lane]);
+      }
+      return values;
+    }
+  }
+
+  __device__ void add(int offset, int input, const Values& values) {
+    const Values factors = *reinterpret_cast<const Values*>(static_cast<const T*>(weight_.data) +
+                                                            offset * weight_.offset_step +
+                                                            input * weight_.input_step + first_);
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      sums_.lane[lane] += Real<T>(values.lane[lane]) * Real<T>(factors.lane[lane]);
+    }
+  }
+
+  __device__ void add_bias() {
+    if (const T* bias = static_cast<const T*>(output_.bias); bias != nullptr) {
+      const auto shifts = gather_pack<Values>(bias + first_, 1, output_.channels - first_);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        sums_.lane[lane] += Real<T>(shifts.lane[lane]);
+      }
+    }
+  }
+
+  __device__ void store(int64_t row_start) const {
+    store_outputs<T>(output_, row_start + int64_t{first_} * output_.plane, sums_,
+                     output_.channels - first_, kInPacks);
+  }
+
+ private:
+  const DirectWeight& weight_;
+  const Output& output_;
+  int first_;
+  int64_t places_[kLanes];
+  Pack<Real<T>, kLanes> sums_{};
+};
+
+/// Calls `body` with a value of each parameter of the DirectSums that suits. `rows` is the input,
+/// or null if that lies in planes.
+template <class Body>
+void with_direct_sums(FloatType type, const Weight& weight, const void* rows, const Output& output,
+                      const Body& body) {
+  with_float(type, [&]<class T>(T) {
+    if (weight.inputs * weight.outputs == 1 && rows != nullptr &&
+        is_aligned<T>(output.channels, {rows}) && moves_in_packs<T>(output, output.channels)) {
+      body(T{}, std::true_type{});
+    } else {
+      body(T{}, std::false_type{});
+    }
+  });
+}
+
+}  // namespace voxops::cuda
