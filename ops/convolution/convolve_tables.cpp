@@ -108,6 +108,10 @@ struct Convolve : torch::autograd::Function<Convolve> {
     const variable_list saved = context->get_saved_variables();
     const TensorList plans = TensorList(saved).slice(4);
     const Tensor grad = grads[0].contiguous();
+    std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;  // Spares boxing each call.
+    if (!needs_derivative(grad, saved[0], saved[1])) {
+      below_autograd.emplace();
+    }
     variable_list result(5);
     if (context->needs_input_grad(0)) {
       result[0] = torch_operator<backward_input_kernel>("voxops::_convolve_backward_input")

@@ -16,7 +16,10 @@ struct WindowAxis {
 
   constexpr int64_t reach() const { return int64_t{dilation} * (kernel - 1) + 1; }
   constexpr int64_t padded() const { return size + 2 * int64_t{padding}; }
-  constexpr int64_t outputs() const { return (padded() - reach()) / stride + 1; }
+  /// The kernel must fit.
+  constexpr int64_t outputs() const {
+    return static_cast<uint32_t>(padded() - reach()) / static_cast<uint32_t>(stride) + 1;
+  }
 
   // Places are counted modulo 2^32, which the padded axis is shorter than.
   constexpr uint32_t start(uint32_t output) const { return output * stride - padding; }

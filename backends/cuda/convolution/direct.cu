@@ -15,7 +15,7 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
   const int volume = product.weight.volume;
   for_each_item(int64_t{product.rows} * packs, [&](int64_t item) {
     const int64_t row = item / packs;
-    Sums sums(weight, product.output, item - row * packs, /*plane=*/1);
+    Sums sums(weight, product.output, item - row * packs);
     for (int input = 0; input < weight.inputs; ++input) {
       const T* features = static_cast<const T*>(product.features.data) + input;
       for_each_neighbor(
@@ -24,7 +24,7 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
           [&](int offset, int /*source*/, const auto& values) { sums.add(offset, input, values); });
     }
     sums.add_bias();
-    sums.store(row * product.output.channels);
+    sums.store(row);
   });
 }
 

@@ -1,4 +1,4 @@
-// What the direct kernels of sparse and masked convolution share.
+// What the direct kernels on rows share: those of a sparse tensor, and of a channels-last image.
 #pragma once
 
 #include "convolution/operands.h"
@@ -16,14 +16,11 @@ class DirectSums {
 
   static constexpr int packs_of(const Output& output) { return ceil_div(output.channels, kLanes); }
 
-  /// The channels of an input lie `plane` apart.
-  __device__ DirectSums(const DirectWeight& weight, const Output& output, int pack, int plane)
+  __device__ DirectSums(const DirectWeight& weight, const Output& output, int pack)
       : weight_(weight), output_(output), first_(pack * kLanes) {
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      const int channel = min(first_ + lane, output.channels - 1);
-      const int group = kInPacks || weight.outputs == 1 ? channel : channel / weight.outputs;
-      places_[lane] = int64_t{group * weight.inputs} * plane;
+      places_[lane] = min(first_ + lane, output.channels - 1) / weight.outputs * weight.inputs;
     }
   }
 
@@ -61,27 +58,26 @@ class DirectSums {
     }
   }
 
-  __device__ void store(int64_t row_start) const {
-    store_outputs<T>(output_, row_start + int64_t{first_} * output_.plane, sums_,
-                     output_.channels - first_, kInPacks);
+  __device__ void store(int64_t row) const {
+    store_outputs<T>(output_, row * output_.channels + first_, sums_, output_.channels - first_,
+                     kInPacks);
   }
 
  private:
   const DirectWeight& weight_;
   const Output& output_;
   int first_;
-  int64_t places_[kLanes];
+  int places_[kLanes];  ///< of each lane's group, in a row of inputs
   Pack<Real<T>, kLanes> sums_{};
 };
 
-/// Calls `body` with a value of each parameter of the DirectSums that suits. `rows` is the input,
-/// or null if that lies in planes.
+/// Calls `body` with a value of each parameter of the DirectSums that suits the input `rows`.
 template <class Body>
 void with_direct_sums(FloatType type, const Weight& weight, const void* rows, const Output& output,
                       const Body& body) {
   with_float(type, [&]<class T>(T) {
-    if (weight.inputs * weight.outputs == 1 && rows != nullptr &&
-        is_aligned<T>(output.channels, {rows}) && moves_in_packs<T>(output, output.channels)) {
+    if (weight.inputs * weight.outputs == 1 && is_aligned<T>(output.channels, {rows}) &&
+        moves_in_packs<T>(output, output.channels)) {
       body(T{}, std::true_type{});
     } else {
       body(T{}, std::false_type{});

@@ -17,12 +17,6 @@ struct TiledProduct : GatherProduct {
   bool in_packs;
 };
 
-/// Hides how a pointer was computed, or the compiler would redo that in every step of a loop.
-__device__ inline const char* kept(const char* pointer) {
-  asm volatile("" : "+l"(pointer));
-  return pointer;
-}
-
 template <class Math>
 class ProductBlock {
   using T = typename Math::Element;

@@ -31,6 +31,15 @@ __device__ inline int warp_id() {
   return threadIdx.x / kWarpSize;
 }
 
+/// Hides how a pointer into global memory was computed, or the compiler would redo that at each
+/// use.
+template <class T>
+__device__ T* kept(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
 /// Calls `body` once for each item of [0, count), shared among the threads of the grid.
 template <class Body>
 __device__ void for_each_item(int64_t count, const Body& body) {
