@@ -51,15 +51,14 @@ class ProductBlock {
   __device__ explicit ProductBlock(const TiledProduct& product)
       : product_(product),
         shared_(*reinterpret_cast<Shared*>(dynamic_shared_memory())),
-        // Blocks that gather the same rows run together.
-        weight_tile_(blockIdx.x % (product.column_tiles * product.weight.groups)),
-        first_row_(blockIdx.x / (product.column_tiles * product.weight.groups) * kRows) {}
+        tile_(tile_of_block(product)) {}
 
   __device__ void run() {
     const int place = warp_id() * kRowsPerWarp + lane_id();
     const bool has_place = warp_id() < kTableWarps && lane_id() < kRowsPerWarp;
-    const int row = has_place ? product_.row_at(first_row_ + place) : -1;
-    if (product_.row_at(first_row_) < 0 && blockIdx.x > 0) {  // One block outlasts the zeroing.
+    const int row = has_place ? product_.row_at(tile_.first_row + place) : -1;
+    // One block outlasts the zeroing.
+    if (product_.is_masked() && blockIdx.x > 0 && product_.row_at(tile_.first_row) < 0) {
       return;
     }
     if (has_place) {
@@ -80,54 +79,82 @@ class ProductBlock {
   }
 
  private:
-  __device__ int group() const { return weight_tile_ / product_.column_tiles; }
-  /// Within the group.
-  __device__ int first_column() const {
-    return weight_tile_ % product_.column_tiles * Math::kColumns;
+  struct Place {
+    int first_row = 0;
+    int weight_tile = 0;
+    int group = 0;
+    int first_column = 0;  ///< within the group
+  };
+
+  /// Blocks that gather the same rows run together.
+  __device__ static Place tile_of_block(const TiledProduct& product) {
+    const unsigned column_tiles = product.column_tiles;
+    const unsigned weight_tiles = column_tiles * product.weight.groups;
+    if (weight_tiles == 1) {  // The usual case, in which a block is too short to divide.
+      return {.first_row = static_cast<int>(blockIdx.x * kRows)};
+    }
+    const unsigned weight_tile = blockIdx.x % weight_tiles;
+    return {.first_row = static_cast<int>(blockIdx.x / weight_tiles * kRows),
+            .weight_tile = static_cast<int>(weight_tile),
+            .group = static_cast<int>(weight_tile / column_tiles),
+            .first_column = static_cast<int>(weight_tile % column_tiles * Math::kColumns)};
   }
 
   __device__ void load_bias() const {
     const T* bias = static_cast<const T*>(product_.output.bias);
     const int outputs = product_.weight.outputs;
+#pragma unroll 1
     for (int i = threadIdx.x; i < Math::kColumns; i += Math::kThreads) {
-      const int column = first_column() + i;
+      const int column = tile_.first_column + i;
       shared_.bias[i] =
-          bias != nullptr && column < outputs ? Real<T>(bias[group() * outputs + column]) : 0;
+          bias != nullptr && column < outputs ? Real<T>(bias[tile_.group * outputs + column]) : 0;
     }
   }
 
-  /// Lane i of a warp brings its i-th `row`, and reads the i-th offset of them all.
+  /// Lane i of a warp brings its i-th `row`, and looks up the i-th offset of them all.
   __device__ void load_sources(int row, int first_offset) const {
     if (warp_id() >= kTableWarps) {
       return;
     }
     const int volume = product_.weight.volume;
     const bool has_offset = first_offset + lane_id() < volume;
-    int32_t sources[kRowsPerWarp];
+    const unsigned wanted = __ballot_sync(kFullWarp, row >= 0) & (has_offset ? kFullWarp : 0);
+    // Lookups that are not wanted are made in range, so that no load waits for a branch.
+    const int offset = min(first_offset + lane_id(), volume - 1);
+    row = max(row, 0);
+    const auto from = [](auto value, int lane) { return __shfl_sync(kFullWarp, value, lane); };
     if (product_.is_masked()) {
-      const Window::Corner corner = product_.window.corner_of(max(row, 0));
-      const Window::Tap tap = product_.window.tap_of(first_offset + lane_id());
-#pragma unroll
-      for (int i = 0; i < kRowsPerWarp; ++i) {
-        const Window::Corner theirs{__shfl_sync(kFullWarp, row < 0 ? -1 : corner.first, i),
-                                    __shfl_sync(kFullWarp, corner.y, i),
-                                    __shfl_sync(kFullWarp, corner.x, i)};
-        sources[i] = has_offset && theirs.first >= 0 ? product_.window.source(theirs, tap) : -1;
-      }
+      const Window::Corner corner = product_.window.corner_of(row);
+      const Window::Tap tap = product_.window.tap_of(offset);
+      share_sources(wanted, has_offset, [&](int i) {
+        return product_.window.source({from(corner.first, i), from(corner.y, i), from(corner.x, i)},
+                                      tap);
+      });
     } else {
-      const int32_t* column = product_.table + first_offset + lane_id();
+      const char* column = kept(reinterpret_cast<const char*>(product_.table + offset));
+      const uint32_t pitch = volume * sizeof(int32_t);
+      share_sources(wanted, has_offset, [&](int i) {
+        const uint32_t theirs = from(row, i);
+        return __ldg(reinterpret_cast<const int32_t*>(column + uint64_t{theirs} * pitch));
+      });
+    }
+  }
+
+  /// Gives the block source_of(i) for each row of the warp in the mask `wanted`.
+  template <class Lookup>
+  __device__ void share_sources(unsigned wanted, bool has_offset, const Lookup& source_of) const {
+    int32_t sources[kRowsPerWarp];
 #pragma unroll
-      for (int i = 0; i < kRowsPerWarp; ++i) {
-        const int theirs = __shfl_sync(kFullWarp, row, i);
-        sources[i] = has_offset && theirs >= 0 ? __ldg(column + int64_t{theirs} * volume) : -1;
-      }
+    for (int i = 0; i < kRowsPerWarp; ++i) {
+      sources[i] = source_of(i);
     }
 #pragma unroll
     for (int band = 0; band < kRowsPerWarp / kBandRows; ++band) {
       bool any = false;
 #pragma unroll
       for (int i = band * kBandRows; i < (band + 1) * kBandRows; ++i) {
-        const bool present = static_cast<unsigned>(sources[i]) < product_.features.count;
+        const bool present =
+            (wanted >> i & 1) != 0 && static_cast<unsigned>(sources[i]) < product_.features.count;
         any |= present;
         if (has_offset) {
           shared_.sources[lane_id()][warp_id() * kRowsPerWarp + i] = present ? sources[i] : -1;
@@ -169,11 +196,12 @@ class ProductBlock {
     const int steps = product_.depth_steps;
     const unsigned chunk = threadIdx.x % Left::kPanelChunks;
     const char* my_chunk = kept(static_cast<const char*>(features.data) +
-                                (group() * features.group_pitch + chunk * kLanes) * sizeof(T));
+                                (tile_.group * features.group_pitch + chunk * kLanes) * sizeof(T));
     const int my_steps = ceil_div<int>(features.group_pitch - chunk * kLanes, Math::kDepth);
-    const char* weights = kept(product_.packed_weight +
-                               (int64_t{weight_tile_} * product_.weight.volume + first_offset) *
-                                   steps * Right::kBytes);
+    const char* weights =
+        kept(product_.packed_weight +
+             (int64_t{tile_.weight_tile} * product_.weight.volume + first_offset) * steps *
+                 Right::kBytes);
 
     auto fetch = [&, at = Cursor{offsets}](int number) mutable {
       char* stage = shared_.stages + number * Math::kStageBytes;
@@ -209,9 +237,9 @@ class ProductBlock {
   __device__ void write_outputs() const {
     constexpr unsigned kPacks = Math::kColumns / kLanes;
     const Output& output = product_.output;
-    const int columns = product_.weight.outputs - first_column();
+    const int columns = product_.weight.outputs - tile_.first_column;
     const int64_t first =
-        (int64_t{group()} * product_.weight.outputs + first_column()) * output.plane;
+        (int64_t{tile_.group} * product_.weight.outputs + tile_.first_column) * output.plane;
 #pragma unroll 2
     for (unsigned item = threadIdx.x; item < kRows * kPacks; item += Math::kThreads) {
       const int row = output.plane == 1 ? item / kPacks : item % kRows;
@@ -233,8 +261,7 @@ class ProductBlock {
 
   const TiledProduct& product_;
   Shared& shared_;
-  int weight_tile_;
-  int first_row_;
+  Place tile_;
 };
 
 template <class Math>
