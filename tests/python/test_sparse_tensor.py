@@ -126,6 +126,16 @@ def test_sparse_changes_nothing_and_includes_its_upper_bound():
     assert line(x) == {2: 1, 6: 3}
 
 
+@pytest.mark.filterwarnings("error")
+def test_sparse_stays_on_its_device_and_does_not_warn(device):
+    torch.set_warn_always(True)
+    try:
+        coo, _, _ = sparse({2: 1, 3: 5}, device).sparse()
+    finally:
+        torch.set_warn_always(False)
+    assert (coo.device.type, coo.to_dense().tolist()) == (device, [[[1], [5]]])
+
+
 def test_slice_of_a_strided_map(device):
     features = torch.tensor([[1.0], [2], [4]], device=device, requires_grad=True)
     field = ME.TensorField(features, torch.tensor([[0, 0.5], [0, -0.5], [0, 2.5]], device=device))

@@ -72,5 +72,6 @@ def to_coo(
         if bool((sizes < torch.tensor(extent[1:])).any()):
             raise ValueError(f"coordinates must not lie above max_coords {max_coords}")
         extent[1:] = sizes.tolist()
-    coo = torch.sparse_coo_tensor(cells.T, x.F, (*extent, x.shape[1]), check_invariants=False)
+    # The cells are in range. sparse_coo_tensor warns of unchecked ones whatever it is told.
+    coo = torch.ops.aten._sparse_coo_tensor_unsafe(cells.T, x.F, (*extent, x.shape[1]))
     return coo, (low // step).int(), torch.tensor(x.tensor_stride, dtype=torch.int32)
