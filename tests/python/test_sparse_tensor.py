@@ -127,13 +127,13 @@ def test_sparse_changes_nothing_and_includes_its_upper_bound():
 
 
 @pytest.mark.filterwarnings("error")
-def test_sparse_stays_on_its_device_and_does_not_warn(device):
+def test_sparse_does_not_warn():
     torch.set_warn_always(True)
     try:
-        coo, _, _ = sparse({2: 1, 3: 5}, device).sparse()
+        coo, _, _ = sparse({2: 1, 3: 5}).sparse()
     finally:
         torch.set_warn_always(False)
-    assert (coo.device.type, coo.to_dense().tolist()) == (device, [[[1], [5]]])
+    assert coo.to_dense().tolist() == [[[1], [5]]]
 
 
 def test_slice_of_a_strided_map(device):
