@@ -18,9 +18,10 @@ void launch_zero_unlisted(Context& context, const GatherProduct& product) {
   if (!product.is_masked()) {
     return;
   }
-  // Few threads, which leave the next kernel its registers. Asking for shared memory leaves it
-  // that.
-  const Grid grid{.blocks = processor_count(context), .threads = 128, .most_shared_bytes = 1};
+  // One block on each processor. Asking for shared memory leaves that to the next kernel, and the
+  // registers leave room for only one of its large tiles. That spreads the active tiles, which come
+  // first: left alone, the GPU pairs some up while other processors idle.
+  const Grid grid{.blocks = processor_count(context), .threads = 256, .most_shared_bytes = 1};
   launch_blocks<zero_unlisted>(
       context, "zero_unlisted", grid, product.order + product.rows - 1,
       static_cast<char*>(product.output.data),
