@@ -69,21 +69,20 @@ def test_no_buffer_of_a_convolution_grows_with_pairs_times_channels(device):
         assert scratch_bytes(call, device) < 5 * x.F.nbytes
 
 
-def best_seconds(call, device):
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        call()
-        torch.get_device_module(device).synchronize()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds_of(call, arguments, device):
+    start = time.perf_counter()
+    call(*arguments)
+    torch.get_device_module(device).synchronize()
+    return time.perf_counter() - start
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_million_points_in_one_voxel_are_no_cliff(name, device):
-    crowded, spread = inputs(10**6, 1, device), inputs(10**6, 128, device)
-    seconds = [best_seconds(lambda a=a: CALLS[name](*a), device) for a in (crowded, spread)]
-    assert seconds[0] <= 3 * seconds[1]
+    both = inputs(10**6, 1, device), inputs(10**6, 128, device)
+    # In turn, so that a busy spell on the device hits them alike.
+    rounds = [[seconds_of(CALLS[name], points, device) for points in both] for _ in range(9)]
+    crowded, spread = map(min, zip(*rounds, strict=True))
+    assert crowded <= 3 * spread
 
 
 def resident_bytes():
