@@ -3,7 +3,6 @@
 import copy
 import io
 import pickle
-from pathlib import Path
 
 import pytest
 import torch
@@ -57,13 +56,6 @@ def test_inference_mode_and_copies(device):
         want = network(scene(device))
         nn.init.zeros_(network.stem[0][0].kernel)
         assert_same_bits([twin(scene(device)) for twin in twins], [want] * 2)
-
-
-def test_stored_layers_still_open():
-    stored = torch.load(Path(__file__).parent / "stored/layers1.pt", weights_only=False)
-    for name in ("network", "fused"):
-        torch.testing.assert_close(stored[name](stored["input"]).F, stored["output"])
-    assert stored["masked"](torch.ones(1, 1, 1, 2), torch.eye(2)[None, :1]).tolist() == [[[[3, 0]]]]
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

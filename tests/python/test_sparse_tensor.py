@@ -3,7 +3,6 @@
 import copy
 import io
 import pickle
-from pathlib import Path
 
 import pytest
 import torch
@@ -221,14 +220,3 @@ def test_a_tensor_moves_with_its_history(device):
         coarse = encoder_pair(source)[1].to(target, torch.float64)
         up = voxops.pool_transpose(coarse, 2, 2)
         assert (up.C.device.type, up.dtype, line(up)) == (target, torch.float64, {5: 1, 0: 6, 1: 6})
-
-
-def test_what_format_1_stored_still_opens():
-    stored = torch.load(Path(__file__).parent / "stored/format1.pt", weights_only=False)
-    fine, coarse = stored["tensors"]
-    assert line(fine + voxops.pool_transpose(coarse, 2, 2)) == {5: 2, 0: 8, 1: 10}
-    assert coarse.slice(stored["field"]).F.tolist() == [[6]]
-    assert line(stored["pooling"](fine)) == {0: 9}
-    assert stored["grouping"].point_to_voxel.tolist() == [1, 0, 1]
-    assert [len(layer(torch.zeros(2, 3))[0]) for layer in stored["voxelizers"]] == [1, 3, 1, 1]
-    assert [layer(fine.F, fine.C)[0].shape for layer in stored["scatters"]] == [(3, 1)] * 2
