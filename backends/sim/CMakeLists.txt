@@ -19,11 +19,13 @@ foreach(library simsdk torch_sim)
   install(TARGETS ${library} LIBRARY DESTINATION lib)
 endforeach()
 
-# The adapters: all that a vendor writes for voxops.
-file(GLOB adapter_sources CONFIGURE_DEPENDS adapters/*.cpp)
-voxops_add_backend(sim ON_REQUEST SOURCES ${adapter_sources} start_runtime.cpp
+# The adapters, in a folder for each family: all that a vendor writes for voxops.
+file(GLOB adapter_sources CONFIGURE_DEPENDS */*.cpp)
+list(REMOVE_ITEM adapter_sources ${sdk_sources} ${runtime_sources})
+voxops_add_backend(sim ON_REQUEST SOURCES ${adapter_sources}
   LIBRARIES simsdk torch_sim PYTHON_SETUP runtime/device_module.py)
+target_include_directories(voxops_backend_sim PRIVATE .)
 
 # The device with no kernels, for trying out another backend.
-voxops_add_backend(sim_runtime ON_REQUEST SOURCES start_runtime.cpp
+voxops_add_backend(sim_runtime ON_REQUEST SOURCES support/start_runtime.cpp
   LIBRARIES torch_sim PYTHON_SETUP runtime/device_module.py)

@@ -19,7 +19,7 @@ function(voxops_add_test name)
 endfunction()
 
 # The same cases make one binary per backend. A backend may add its own, under its name.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(kernel_cases OBJECT ${kernel_sources})
 voxops_configure_target(kernel_cases)
 target_include_directories(kernel_cases PRIVATE .)

@@ -1,4 +1,4 @@
-#include "sdk_calls.h"
+#include "support/sdk_calls.h"
 #include "voxops/ops/impls.h"
 
 namespace voxops::sim {

@@ -1,6 +1,6 @@
 #include <ATen/ops/tensor.h>
 
-#include "sdk_calls.h"
+#include "support/sdk_calls.h"
 #include "voxops/ops/impls.h"
 
 namespace voxops::sim {

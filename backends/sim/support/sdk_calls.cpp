@@ -1,4 +1,4 @@
-#include "sdk_calls.h"
+#include "support/sdk_calls.h"
 
 #include <ATen/ops/empty.h>
 #include <c10/core/impl/VirtualGuardImpl.h>

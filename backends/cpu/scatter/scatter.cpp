@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "group_reducer.h"
+#include "scatter/group_reducer.h"
 #include "support/dtypes.h"
 #include "support/memory.h"
 #include "support/parallel.h"
