@@ -11,8 +11,8 @@ from torch.nn import functional
 import plain
 import voxops
 from timing import Call, Line, installed, main, voxel_coordinates, with_backward
-from voxops._demo.stages import Grid
-from voxops._demo.unet import UNet
+from voxops._tools.demo.stages import Grid
+from voxops._tools.demo.unet import UNet
 
 Layer = tuple[Callable[[], Tensor], Tensor]
 """A forward pass, and its weight."""

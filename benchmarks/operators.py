@@ -11,7 +11,7 @@ import plain
 import voxops
 import voxops.minkowski
 from timing import Call, Line, installed, main, voxel_coordinates, with_backward
-from voxops._demo.stages import Grid
+from voxops._tools.demo.stages import Grid
 
 MAX_POINTS = 5
 

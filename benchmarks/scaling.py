@@ -11,10 +11,10 @@ from torch import Tensor
 
 import voxops
 from timing import Call, stacked, voxel_coordinates
-from voxops._cli import UsageError, open_device
-from voxops._cli.demo import add_scan_arguments
-from voxops._demo.scan_files import load_scan
-from voxops._demo.stages import Grid, describe_backend, fit_grid
+from voxops._tools.cli import UsageError, open_device
+from voxops._tools.cli.demo import add_scan_arguments
+from voxops._tools.demo.scan_files import load_scan
+from voxops._tools.demo.stages import Grid, describe_backend, fit_grid
 
 
 def calls_on(points: Tensor, grid: Grid) -> dict[str, Call]:

@@ -13,11 +13,11 @@ from torch import Tensor
 
 import voxops
 from chart import draw_chart
-from voxops._cli import UsageError, open_device
-from voxops._cli.demo import add_scan_arguments
-from voxops._demo.scan_files import load_scan
-from voxops._demo.stages import Grid, describe_backend, fit_grid, median_ms
-from voxops._demo.street import Scan
+from voxops._tools.cli import UsageError, open_device
+from voxops._tools.cli.demo import add_scan_arguments
+from voxops._tools.demo.scan_files import load_scan
+from voxops._tools.demo.stages import Grid, describe_backend, fit_grid, median_ms
+from voxops._tools.demo.street import Scan
 
 Call = Callable[[], object]
 Line = tuple[str, dict[str, Call]]

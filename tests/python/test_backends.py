@@ -102,7 +102,7 @@ print(voxops.quantize(torch.ones(1, 1)).coords.item())
 
 
 def test_conformance_reports_three_outcomes_apart(monkeypatch, capsys):
-    from voxops._conformance import CASES
+    from voxops._testing import CASES
 
     def refuse(trial):
         raise NotImplementedError("no such unit")

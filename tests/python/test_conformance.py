@@ -1,6 +1,6 @@
 import pytest
 
-from voxops._conformance import CASES, Trial
+from voxops._testing import CASES, Trial
 
 
 @pytest.mark.parametrize("name", CASES)

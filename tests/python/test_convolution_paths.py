@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 import voxops
-from voxops._conformance.case import FLOATS
+from voxops._testing.case import FLOATS
 from workloads import assert_same_bits, run_python
 
 WIDTHS = [(1, 3), (3, 17), (4, 32), (32, 32), (17, 64), (64, 64), (96, 96), (128, 128), (40, 256)]

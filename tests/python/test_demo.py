@@ -9,9 +9,9 @@ import plyfile
 import pytest
 
 from voxops.__main__ import main
-from voxops._cli import UsageError
-from voxops._demo.scan_files import load_scan
-from voxops._demo.street import generate_street
+from voxops._tools.cli import UsageError
+from voxops._tools.demo.scan_files import load_scan
+from voxops._tools.demo.street import generate_street
 from workloads import run_python
 
 STREET = generate_street(beams=16, steps=200)

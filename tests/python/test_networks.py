@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 import voxops
 import voxops.minkowski as ME
-from voxops._demo.unet import UNet
+from voxops._tools.demo.unet import UNet
 from voxops.minkowski.modules.resnet_block import BasicBlock, Bottleneck
 from workloads import assert_same_bits
 

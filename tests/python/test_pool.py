@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import voxops
 import voxops.minkowski as ME
-from voxops._conformance import Trial
-from voxops._conformance.coordinates import GEOMETRIES, region_of, some_cells
+from voxops._testing import Trial
+from voxops._testing.families.coordinates import GEOMETRIES, region_of, some_cells
 from workloads import line, sparse
 
 

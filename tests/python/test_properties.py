@@ -3,13 +3,13 @@
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from voxops._testing.quantize import check_unique
+from voxops._testing.scatter import check_scatter
+from voxops._testing.voxelize import check_voxels
 
 import voxops
-from voxops._conformance import Trial, references
-from voxops._conformance.case import FLOATS, INDICES, REDUCTIONS
-from voxops._conformance.quantize import check_unique
-from voxops._conformance.scatter import check_scatter
-from voxops._conformance.voxelize import check_voxels
+from voxops._testing import Trial, references
+from voxops._testing.case import FLOATS, INDICES, REDUCTIONS
 
 
 @st.composite

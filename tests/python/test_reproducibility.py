@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from voxops._conformance.case import FLOATS
+from voxops._testing.case import FLOATS
 from workloads import assert_same_bits, cloud, everything, run_python
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import voxops
-from voxops._conformance.case import FLOATS, REDUCTIONS
+from voxops._testing.case import FLOATS, REDUCTIONS
 
 ops = torch.ops.voxops
 GRID = [0.5, 0.5, 1.0], [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0]

@@ -7,7 +7,7 @@ import torch.distributed as dist
 from torch import nn
 
 import voxops.minkowski as ME
-from voxops._demo.unet import UNet
+from voxops._tools.demo.unet import UNet
 
 
 def check(rows_of_rank):

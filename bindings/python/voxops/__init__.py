@@ -3,16 +3,18 @@
 import torch as _torch
 
 from voxops import nn
-from voxops._backends import Backend, backends, load_backend
-from voxops._backends import load_installed_backends as _load_installed_backends
 from voxops._build_info import VERSION as __version__
-from voxops._convolution import convolution_path, convolve, convolve_transpose
-from voxops._masked import masked_conv2d
-from voxops._naming import publish_classes as _publish_classes
-from voxops._pool import global_pool, pool, pool_transpose
-from voxops._quantize import Quantized, UniqueRows, quantize, unique_rows
-from voxops._rows import broadcast, instance_norm, prune, union
-from voxops._scatter import Grouping, Scattered, dynamic_scatter, group_points
+from voxops._ops.convolution import convolution_path, convolve, convolve_transpose
+from voxops._ops.coordinates import broadcast, instance_norm, prune, union
+from voxops._ops.masked import masked_conv2d
+from voxops._ops.pool import global_pool, pool, pool_transpose
+from voxops._ops.quantize import Quantized, UniqueRows, quantize, unique_rows
+from voxops._ops.scatter import Grouping, Scattered, dynamic_scatter, group_points
+from voxops._ops.voxelize import Voxels, dynamic_voxelize, hard_voxelize
+from voxops._runtime.backends import Backend, backends, load_backend
+from voxops._runtime.backends import load_installed_backends as _load_installed_backends
+from voxops._runtime.moved_modules import serve_moved_modules as _serve_moved_modules
+from voxops._runtime.naming import publish_classes as _publish_classes
 from voxops._sparse.field import TensorField
 from voxops._sparse.functions import cat, to_sparse, to_sparse_all
 from voxops._sparse.key import CoordinateMapKey
@@ -20,7 +22,6 @@ from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
 from voxops._sparse.region import KernelRegion
 from voxops._sparse.tensor import SparseTensor
-from voxops._voxelize import Voxels, dynamic_voxelize, hard_voxelize
 
 __all__ = [
     "Backend",
@@ -61,6 +62,7 @@ __all__ = [
     "unique_rows",
 ]
 _publish_classes(__name__)
+_serve_moved_modules()
 _torch.serialization.add_safe_globals(
     [CoordinateManager, CoordinateMapKey, Grouping, QuantizationMode, SparseTensor, TensorField]
 )

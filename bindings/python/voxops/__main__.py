@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from voxops._cli import UsageError, conformance, demo, info, new_backend
+from voxops._tools.cli import UsageError, conformance, demo, info, new_backend
 
 
 def main(argv: Sequence[str] | None = None) -> int:

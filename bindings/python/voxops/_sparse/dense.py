@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from voxops._arguments import Ints, as_ints
-from voxops._quantize import unique_rows
+from voxops._ops.quantize import unique_rows
+from voxops._runtime.arguments import Ints, as_ints
 
 if TYPE_CHECKING:
     from voxops._sparse.tensor import SparseTensor

@@ -3,9 +3,9 @@ import copy
 import torch
 from torch import Tensor
 
-from voxops._arguments import Ints, as_ints, floor_to_int32
-from voxops._native import extension
-from voxops._opaque import opaque
+from voxops._runtime.arguments import Ints, as_ints, floor_to_int32
+from voxops._runtime.native import extension
+from voxops._runtime.opaque import opaque
 from voxops._sparse import rows
 from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
 from voxops._sparse.key import CoordinateMapKey

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
-from voxops._arguments import check_tensors
+from voxops._runtime.arguments import check_tensors
 from voxops._sparse.base import FeatureRows, Rows
 from voxops._sparse.tensor import SparseTensor
 

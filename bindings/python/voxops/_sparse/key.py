@@ -1,8 +1,8 @@
 from typing import Any
 
-from voxops._arguments import Ints, as_ints
-from voxops._native import extension
-from voxops._opaque import opaque
+from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.native import extension
+from voxops._runtime.opaque import opaque
 
 
 @opaque

@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from voxops._arguments import Array, Ints
+from voxops._runtime.arguments import Array, Ints
 from voxops._sparse.region import KernelRegion
 
 

@@ -4,9 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxops._arguments import Array, Ints, as_ints
-from voxops._native import extension
-from voxops._opaque import opaque
+from voxops._runtime.arguments import Array, Ints, as_ints
+from voxops._runtime.native import extension
+from voxops._runtime.opaque import opaque
 
 
 @opaque

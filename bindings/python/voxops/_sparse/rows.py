@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from voxops._native import ops
+from voxops._runtime.native import ops
 from voxops._sparse.modes import QuantizationMode
 
 _MAX_LISTED_SAMPLES = 2**22  # Even an unused sample number costs a tensor.

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from voxops._arguments import Ints, check_tensors, floor_to_int32
-from voxops._opaque import opaque
+from voxops._runtime.arguments import Ints, check_tensors, floor_to_int32
+from voxops._runtime.opaque import opaque
 from voxops._sparse import dense, rows
 from voxops._sparse.base import FeatureRows, Operation, check_rows, checked_inputs
 from voxops._sparse.key import CoordinateMapKey

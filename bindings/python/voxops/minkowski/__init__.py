@@ -1,6 +1,6 @@
 """The names of MinkowskiEngine: `import voxops.minkowski as ME`."""
 
-from voxops._naming import publish_classes as _publish_classes
+from voxops._runtime.naming import publish_classes as _publish_classes
 from voxops._sparse.field import TensorField
 from voxops._sparse.functions import cat, dense_coordinates, to_sparse, to_sparse_all
 from voxops._sparse.key import CoordinateMapKey
@@ -59,7 +59,7 @@ from voxops.minkowski._convolution import (
 from voxops.minkowski._install import add_submodule_paths as _add_submodule_paths
 from voxops.minkowski._install import install
 from voxops.minkowski._kernel import KernelGenerator
-from voxops.minkowski._norm import (
+from voxops.minkowski._normalization import (
     MinkowskiBatchNorm,
     MinkowskiInstanceNorm,
     MinkowskiStableInstanceNorm,

@@ -1,6 +1,6 @@
 from enum import Enum
 
-from voxops._arguments import Ints
+from voxops._runtime.arguments import Ints
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski._kernel import KernelGenerator, check_dimension

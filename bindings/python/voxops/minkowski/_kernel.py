@@ -1,5 +1,5 @@
-from voxops._arguments import Array, Ints, as_ints
-from voxops._native import extension
+from voxops._runtime.arguments import Array, Ints, as_ints
+from voxops._runtime.native import extension
 from voxops._sparse.modes import RegionType
 from voxops._sparse.target import check_sparse
 from voxops._sparse.tensor import SparseTensor

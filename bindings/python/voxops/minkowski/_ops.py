@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import voxops
-from voxops._arguments import check_tensors
+from voxops._runtime.arguments import check_tensors
 from voxops._sparse import rows as row_moves
 from voxops._sparse.base import FeatureRows, Rows, check_feature_rows
 from voxops._sparse.field import TensorField

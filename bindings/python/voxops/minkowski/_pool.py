@@ -2,8 +2,8 @@ from enum import Enum
 
 from torch import Tensor, nn
 
-from voxops._arguments import Ints
-from voxops._pool import global_pool, run_pooling
+from voxops._ops.pool import global_pool, run_pooling
+from voxops._runtime.arguments import Ints
 from voxops._sparse.field import TensorField
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor

@@ -4,7 +4,7 @@ from enum import Enum
 
 import torch
 
-from voxops._backends import backends
+from voxops._runtime.backends import backends
 
 
 class MinkowskiAlgorithm(Enum):

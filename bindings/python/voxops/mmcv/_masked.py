@@ -1,7 +1,7 @@
 from torch import Tensor
 
 import voxops
-from voxops._arguments import Ints
+from voxops._runtime.arguments import Ints
 
 
 def masked_conv2d(

@@ -1,14 +1,14 @@
 from torch import Tensor, nn
 
-from voxops import _scatter
-from voxops._arguments import Floats
+from voxops._ops import scatter
+from voxops._runtime.arguments import Floats
 
 
 def dynamic_scatter(
     feats: Tensor, coors: Tensor, reduce_type: str = "max"
 ) -> tuple[Tensor, Tensor]:
     """Reduce features over equal coordinates. Returns the voxels' features and coordinates."""
-    scattered = _scatter.dynamic_scatter(feats, coors, reduce_type)
+    scattered = scatter.dynamic_scatter(feats, coors, reduce_type)
     return scattered.features, scattered.coords
 
 

@@ -3,9 +3,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from voxops._arguments import Floats, as_floats
-from voxops._native import extension
-from voxops._voxelize import dynamic_voxelize, hard_voxelize
+from voxops._ops.voxelize import dynamic_voxelize, hard_voxelize
+from voxops._runtime.arguments import Floats, as_floats
+from voxops._runtime.native import extension
 from voxops.nn._voxelize import limit_per_mode
 
 

@@ -1,15 +1,15 @@
 """The operators as modules."""
 
-from voxops._naming import publish_classes as _publish_classes
+from voxops._runtime.naming import publish_classes as _publish_classes
 from voxops.nn._convolution import ChannelwiseConvolution, Convolution, ConvolutionTranspose
 from voxops.nn._fusion import FusedConvolution, fuse_for_inference
 from voxops.nn._masked import MaskedConv2d
-from voxops.nn._norm import BatchNorm, BatchNorm1d, InstanceNorm
+from voxops.nn._normalization import BatchNorm, BatchNorm1d, InstanceNorm
 from voxops.nn._pointwise import Linear, Pointwise, ReLU
 from voxops.nn._pool import GlobalPooling, Pooling, PoolingTranspose
 from voxops.nn._quantize import Quantization
 from voxops.nn._scatter import DynamicScatter
-from voxops.nn._sync_norm import SyncBatchNorm, SyncBatchNorm1d
+from voxops.nn._sync_normalization import SyncBatchNorm, SyncBatchNorm1d
 from voxops.nn._voxelize import DynamicVoxelization, Voxelization
 
 __all__ = [

@@ -3,9 +3,9 @@ import numbers
 import torch
 from torch import Tensor, nn
 
-from voxops._arguments import Ints, as_ints
-from voxops._convolution import run_convolution
-from voxops._native import extension
+from voxops._ops.convolution import run_convolution
+from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.native import extension
 from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor

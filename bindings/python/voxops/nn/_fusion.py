@@ -10,7 +10,7 @@ from torch.nn.utils.parametrize import is_parametrized
 
 from voxops._sparse.tensor import SparseTensor
 from voxops.nn._convolution import ConvolutionBase
-from voxops.nn._norm import BatchNorm
+from voxops.nn._normalization import BatchNorm
 from voxops.nn._pointwise import ReLU
 from voxops.nn._tracing import Graphs, has_hooks, trace_all
 

@@ -1,6 +1,6 @@
 from torch import Tensor, nn
 
-from voxops._masked import masked_conv2d
+from voxops._ops.masked import masked_conv2d
 
 
 class MaskedConv2d(nn.Conv2d):

@@ -1,7 +1,7 @@
 from torch import nn
 
-from voxops._arguments import Ints, as_ints
-from voxops._pool import global_pool, run_pooling
+from voxops._ops.pool import global_pool, run_pooling
+from voxops._runtime.arguments import Ints, as_ints
 from voxops._sparse.field import TensorField
 from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.target import Target

@@ -1,7 +1,7 @@
 from torch import nn
 
-from voxops._arguments import Array, Floats, as_floats
-from voxops._quantize import Quantized, quantize
+from voxops._ops.quantize import Quantized, quantize
+from voxops._runtime.arguments import Array, Floats, as_floats
 
 
 class Quantization(nn.Module):

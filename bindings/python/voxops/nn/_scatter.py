@@ -1,6 +1,6 @@
 from torch import Tensor, nn
 
-from voxops._scatter import Grouping, Scattered, dynamic_scatter
+from voxops._ops.scatter import Grouping, Scattered, dynamic_scatter
 
 
 class DynamicScatter(nn.Module):

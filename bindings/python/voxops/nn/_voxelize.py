@@ -3,9 +3,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from voxops._arguments import Floats, as_floats
-from voxops._native import extension
-from voxops._voxelize import Clouds, Voxels, dynamic_voxelize, hard_voxelize
+from voxops._ops.voxelize import Clouds, Voxels, dynamic_voxelize, hard_voxelize
+from voxops._runtime.arguments import Floats, as_floats
+from voxops._runtime.native import extension
 
 
 class _OnGrid(nn.Module):

@@ -7,7 +7,7 @@ from torch import nn
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski._activations import MinkowskiReLU
 from voxops.minkowski._convolution import MinkowskiConvolution
-from voxops.minkowski._norm import MinkowskiBatchNorm
+from voxops.minkowski._normalization import MinkowskiBatchNorm
 
 __all__ = ["BasicBlock", "Bottleneck"]
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxops._arguments import Array, as_tensor, floor_to_int32
+from voxops._runtime.arguments import Array, as_tensor, floor_to_int32
 
 __all__ = ["SparseCollation", "batch_sparse_collate", "batched_coordinates", "sparse_collate"]
 

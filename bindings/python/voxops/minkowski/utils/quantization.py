@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxops import _quantize
-from voxops._arguments import Array, Floats, as_floats, as_tensor
+import voxops
+from voxops._runtime.arguments import Array, Floats, as_floats, as_tensor
 
 __all__ = ["quantize", "quantize_label", "sparse_quantize", "unique_coordinate_map"]
 
@@ -44,7 +44,7 @@ def unique_coordinate_map(
     coordinates: Array, tensor_stride: int | Sequence[int] | Array = 1
 ) -> tuple[Tensor, Tensor]:
     """Return int64 (index, inverse). The stride only labels coordinates, and changes nothing."""
-    index, inverse = _quantize.unique_rows(as_tensor("coordinates", coordinates))
+    index, inverse = voxops.unique_rows(as_tensor("coordinates", coordinates))
     return index, inverse
 
 
@@ -52,11 +52,11 @@ def quantize(coords: Array) -> list[Any]:
     """Return [index, inverse]. A floating tensor is truncated towards zero."""
     rows = as_tensor("coords", coords)
     if not rows.is_floating_point():
-        maps = _quantize.unique_rows(rows if rows.dtype == torch.int32 else rows.long())
+        maps = voxops.unique_rows(rows if rows.dtype == torch.int32 else rows.long())
         return _typed_like(coords, *maps)
     if not isinstance(coords, Tensor):
         raise TypeError(f"coords must be an integer array, got {coords.dtype}")
-    voxels = _quantize.quantize(rows.trunc())
+    voxels = voxops.quantize(rows.trunc())
     return [voxels.index, voxels.inverse]
 
 
@@ -66,7 +66,7 @@ def quantize_label(coords: Array, labels: Array, ignore_label: int) -> list[Any]
     if rows.is_floating_point():
         raise TypeError(f"coords must hold integers, got {coords.dtype}")
     point_labels = _as_labels(labels, ignore_label, coords, rows.device)
-    voxels = _quantize.quantize(rows, labels=point_labels, ignore_label=ignore_label)
+    voxels = voxops.quantize(rows, labels=point_labels, ignore_label=ignore_label)
     return _typed_like(coords, voxels.index, voxels.inverse, voxels.labels)
 
 
@@ -93,7 +93,7 @@ def sparse_quantize(
     points = as_tensor("coordinates", coordinates)
     if torch.device(device).type != "cpu":
         points = points.to(device)
-    voxels = _quantize.quantize(
+    voxels = voxops.quantize(
         points,
         1.0 if quantization_size is None else as_floats("quantization_size", quantization_size),
         labels=None

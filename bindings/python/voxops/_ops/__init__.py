@@ -1,0 +1,1 @@
+"""The operators as Python functions, one module for each family."""

@@ -1,0 +1,1 @@
+"""What every operator stands on: loading the library, its backends, and argument helpers."""

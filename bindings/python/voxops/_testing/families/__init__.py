@@ -1,0 +1,1 @@
+"""For each family of operators: its references, conformance cases and sample arguments."""

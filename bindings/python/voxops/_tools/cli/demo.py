@@ -1,0 +1,54 @@
+"""Run the operators on a scan, and draw its points and voxels from above."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import voxops
+from voxops._tools.cli import UsageError, import_extra, open_device
+from voxops._tools.demo import stages
+from voxops._tools.demo.scan_files import load_scan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_scan_arguments(parser)
+    parser.add_argument("--out", type=Path, default=Path("demo.png"), metavar="PICTURE.png")
+
+
+def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", type=Path, help=".npy, .bin or .ply; by default a generated street"
+    )
+    parser.add_argument("--columns", type=int, help="float32 values per point in a .bin file")
+    parser.add_argument("--device", default=_best_device(), help="default: %(default)s")
+    parser.add_argument("--voxel-size", type=float, help="by default, one that suits the scan")
+
+
+def _best_device() -> str:
+    cuda = voxops.backends().get("cuda")
+    return "cuda" if cuda and cuda.loaded and torch.cuda.is_available() else "cpu"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import_extra("matplotlib")
+    from voxops._tools.demo.picture import draw
+
+    device = open_device(arguments.device)
+    scan = load_scan(arguments.file, arguments.columns)
+    name = arguments.file.name if arguments.file else "generated street"
+    unplaced = int((~np.isfinite(scan[:, :3]).all(axis=1)).sum())
+    note = f", {unplaced:,} of them not finite" if unplaced else ""
+    print(f"scan     {name}: {len(scan):,} points of {scan.shape[1]} columns{note}")
+    grid = stages.fit_grid(scan, arguments.voxel_size)
+    print(f"grid     {' x '.join(map(str, grid.cells))} cells of {grid.voxel_size:g}")
+    print(f"backend  {stages.describe_backend(device)}\n")
+
+    centres = stages.run_all(torch.from_numpy(scan).to(device), grid)
+    try:
+        draw(scan, centres, grid.voxel_size, name, arguments.out)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot write --out {arguments.out}: {error}") from error
+    print(f"\npicture  {arguments.out}")
+    return 0

@@ -1,0 +1,58 @@
+"""Show versions, the backends, and which kernels each has."""
+
+import argparse
+import platform
+from pathlib import Path
+
+import torch
+
+import voxops
+from voxops._build_info import TORCH_VERSION
+from voxops._runtime.native import extension
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cmake-dir", action="store_true", help="print only the value for CMake's voxops_DIR"
+    )
+
+
+def _versions() -> list[str]:
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    return [
+        f"voxops {voxops.__version__}, built against torch {TORCH_VERSION}",
+        f"torch {torch.__version__}, Python {platform.python_version()}",
+        f"CPU: {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads",
+        f"CUDA {torch.version.cuda or 'absent'}: {', '.join(gpus) or 'no GPU visible'}",
+    ]
+
+
+def _kernel_table(backends: list[voxops.Backend]) -> list[str]:
+    has_default = extension.impl_has_default()
+    width = max(map(len, has_default))
+
+    def status(impl: str, backend: voxops.Backend) -> str:
+        if not backend.loaded:
+            return "-"
+        return "yes" if impl in backend.impls else "default" if has_default[impl] else "MISSING"
+
+    rows = [("operator", [backend.name for backend in backends])]
+    rows += [(impl, [status(impl, backend) for backend in backends]) for impl in has_default]
+    column = max([len("default"), *(len(backend.name) for backend in backends)])
+    return [
+        "  ".join([first.ljust(width), *(cell.ljust(column) for cell in cells)]).rstrip()
+        for first, cells in rows
+    ]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.cmake_dir:
+        print(Path(extension.__file__).parent / "lib" / "cmake" / "voxops")
+        return 0
+    backends = list(voxops.backends().values())
+    states = [
+        f"{b.name}: loaded from {b.path}" if b.loaded else f"{b.name}: not loaded: {b.reason}"
+        for b in backends
+    ]
+    print("\n\n".join("\n".join(part) for part in (_versions(), states, _kernel_table(backends))))
+    return 0

@@ -1,0 +1,84 @@
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from voxops._ops.coordinates import instance_norm
+from voxops._runtime.native import extension
+from voxops._sparse.base import Rows, check_feature_rows
+from voxops._sparse.tensor import SparseTensor
+
+
+class BatchNorm1d(nn.BatchNorm1d):
+    """torch's, which on a GPU normalises [N, C] in one kernel each way."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        if self.affine and self.track_running_stats and self.momentum is not None and not is_traced:
+            # Through their dictionaries: as attributes of a module they are slow to find.
+            parameters: Any = self._parameters
+            buffers: Any = self._buffers
+            try:
+                output = extension.try_batch_norm(
+                    input,
+                    parameters["weight"],
+                    parameters["bias"],
+                    buffers["running_mean"],
+                    buffers["running_var"],
+                    buffers["num_batches_tracked"],
+                    self.training,
+                    self.momentum,
+                    self.eps,
+                )
+            except (KeyError, TypeError):  # One is parametrized or None, or a tracer is at work.
+                output = None
+            if output is not None:
+                return output
+        return super().forward(input)
+
+
+class BatchNorm(nn.Module):
+    """The batch norm in `bn`, over all rows of a sparse tensor or a field."""
+
+    _inner: type[nn.BatchNorm1d] = BatchNorm1d
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        super().__init__()
+        self.bn = self._inner(num_features, eps, momentum, affine, track_running_stats)
+
+    def forward(self, input: Rows) -> Rows:
+        check_feature_rows(input)
+        return input._sibling(self.bn(input._F))
+
+
+class InstanceNorm(nn.Module):
+    """`voxops.instance_norm`, times `weight` [1, C], plus `bias` [1, C]."""
+
+    def __init__(self, num_features: int, eps: float = 1e-8) -> None:
+        super().__init__()
+        self.num_features, self.eps = num_features, eps
+        self.weight = nn.Parameter(torch.empty(1, num_features))
+        self.bias = nn.Parameter(torch.empty(1, num_features))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.ones_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, input: SparseTensor) -> SparseTensor:
+        normal = instance_norm(input, self.eps)
+        if input.shape[1] != self.num_features:
+            raise ValueError(
+                f"the input must have {self.num_features} channels, got {input.shape[1]}"
+            )
+        return input._sibling(torch.addcmul(self.bias, normal.F, self.weight).to(input.dtype))
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, eps={self.eps}"

@@ -1,0 +1,135 @@
+"""Batch norm over the rows of all ranks. It needs only all-reduce, so it works on any device."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from voxops.nn._normalization import BatchNorm, BatchNorm1d
+
+
+def _widened(rows: Tensor) -> Tensor:
+    return rows.to(torch.promote_types(rows.dtype, torch.float32))
+
+
+def _moments(rows: Tensor, group: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The count, mean and biased variance of the rows of all ranks, in float64."""
+    sums = rows.new_zeros(3, rows.shape[1], dtype=torch.float64)
+    if len(rows) > 0:
+        variance, mean = (
+            moment.double() for moment in torch.var_mean(_widened(rows), 0, correction=0)
+        )
+        sums = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean * mean])
+    dist.all_reduce(sums, group=group)
+    mean, square = sums[1:] / sums[0].clamp_min(1)
+    return sums[0], mean, (square - mean * mean).clamp_min(0)
+
+
+class _Normalize(torch.autograd.Function):
+    """Its gradient accounts for how every rank's rows move the statistics."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        rows: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        count: Tensor,
+        mean: Tensor,
+        scale: Tensor,
+        group: Any,
+    ) -> Tensor:
+        ctx.group = group
+        ctx.save_for_backward(rows, weight, count, mean, scale)
+        return torch.addcmul(bias, rows - mean, scale * weight).to(rows.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight, count, mean, scale = ctx.saved_tensors
+        normal, grad = (rows - mean) * scale, _widened(grad)
+        of_bias, of_weight = grad.sum(0), (grad * normal).sum(0)
+        sums = torch.stack([of_bias, of_weight])
+        dist.all_reduce(sums, group=ctx.group)
+        shift, slope = sums / count.clamp_min(1).to(sums.dtype)
+        of_rows = (grad - shift - normal * slope) * (scale * weight)
+        return of_rows, of_weight, of_bias, None, None, None, None
+
+
+class SyncBatchNorm1d(BatchNorm1d):
+    """While training in a process group, normalises [N, C] by the statistics of all its ranks.
+
+    Every rank must call it, with no rows if it has none.
+    """
+
+    process_group: Any = None
+
+    def forward(self, input: Tensor) -> Tensor:
+        group = self.process_group
+        in_group = dist.is_available() and dist.is_initialized() and dist.get_world_size(group) > 1
+        if not (self.training and in_group):
+            return super().forward(input)
+        if input.dim() != 2 or input.shape[1] != self.num_features:
+            raise ValueError(f"the input must be [N, {self.num_features}], got {list(input.shape)}")
+        count, mean, variance = _moments(input.detach(), group)
+        if self.track_running_stats:
+            self._track(count, mean, variance)
+        wide = torch.promote_types(input.dtype, torch.float32)
+        scale, mean = (variance + self.eps).rsqrt().to(wide), mean.to(wide)
+        affine = (
+            (self.weight, self.bias)
+            if self.affine
+            else (torch.ones_like(mean), torch.zeros_like(mean))
+        )
+        output: Tensor = _Normalize.apply(input, *affine, count, mean, scale, group)
+        return output
+
+    def _track(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
+        buffers: list[Any] = [self.running_mean, self.running_var, self.num_batches_tracked]
+        buffers[2] += 1
+        momentum = 1 / buffers[2] if self.momentum is None else self.momentum
+        share = momentum * (count > 1).to(mean.dtype)  # Fewer rows have no variance.
+        unbiased = variance * count / (count - 1).clamp_min(1)
+        for running, value in zip(buffers, (mean, unbiased), strict=False):
+            running.copy_(running + share * (value - running))
+
+
+class SyncBatchNorm(BatchNorm):
+    """A `BatchNorm` whose `bn` is a `SyncBatchNorm1d`. Their state dicts are the same."""
+
+    _inner = SyncBatchNorm1d
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats)
+        self.bn.process_group = process_group
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: nn.Module, process_group: Any = None) -> nn.Module:
+        """Replace every `BatchNorm` in `module`. The new layers keep its parameters and buffers."""
+        if not isinstance(module, BatchNorm):
+            for name, child in module.named_children():
+                module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+            return module
+        old = module.bn
+        new = cls(
+            old.num_features,
+            old.eps,
+            old.momentum,
+            old.affine,
+            old.track_running_stats,
+            process_group,
+        )
+        for name, tensor in [*old.named_parameters(), *old.named_buffers()]:
+            setattr(new.bn, name, tensor)
+        new.training, new.bn.training = module.training, old.training
+        return new
