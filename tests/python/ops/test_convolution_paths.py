@@ -119,7 +119,7 @@ def test_each_cpu_path(capability, path):
     best = torch.backends.cpu.get_cpu_capability()
     if capability.upper() not in levels[: levels.index(best) + 1 if best in levels else 1]:
         pytest.skip(f"this processor lacks {path}")
-    code = "import test_convolution_paths as t; print(t.check_the_cpu())"
+    code = "import ops.test_convolution_paths as t; print(t.check_the_cpu())"
     assert run_python(code, ATEN_CPU_CAPABILITY=capability).strip() == path
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
 PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if SAMPLE.search(p.read_text())]
 

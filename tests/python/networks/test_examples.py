@@ -9,7 +9,7 @@ import torch
 
 from workloads import assert_same_bits, run_python
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 LOOPBACK = (
     "--nproc-per-node=2",
     "--rdzv-backend=c10d",

@@ -151,7 +151,7 @@ import voxops.minkowski, voxops.mmcv  # They stand in for the peers that the ben
 sys.modules.update({"MinkowskiEngine": voxops.minkowski, "mmcv.ops": voxops.mmcv})
 runpy.run_module("operators", run_name="__main__")
 """
-    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    benchmarks = Path(__file__).parents[3] / "benchmarks"
     output = run_python(code, benchmarks, tmp_path / "scan.bin", "--columns=4", "--rounds=1")
     assert len(re.findall(r"voxops +[\d.]+ +plain +[\d.]+", output)) >= 10
     assert "MinkowskiEngine" in output and "mmcv" in output

@@ -49,7 +49,7 @@ def test_the_conformance_command():
     ids="+".join,
 )
 def test_the_tests_that_take_any_device(names):
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
+    files = [next(Path(__file__).parents[1].rglob(f"test_{name}.py")) for name in names]
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
     output = run_python(code, *files, "--device=sim", "-k", "sim", "-q", "-p", "no:cacheprovider")
     assert " passed" in output
