@@ -3,9 +3,9 @@
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from voxops._testing.quantize import check_unique
-from voxops._testing.scatter import check_scatter
-from voxops._testing.voxelize import check_voxels
+from voxops._testing.families.quantize import check_unique
+from voxops._testing.families.scatter import check_scatter
+from voxops._testing.families.voxelize import check_voxels
 
 import voxops
 from voxops._testing import Trial, references
