@@ -2,6 +2,7 @@ include(tbb.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 voxops_add_backend(cpu SOURCES ${sources} LIBRARIES TBB::tbb)
+set_property(TARGET voxops_backend_cpu APPEND PROPERTY INSTALL_RPATH ${tbb_rpath})
 target_include_directories(voxops_backend_cpu PRIVATE .)
 # No kernel reads floating-point exception flags, and this lets loops with selects vectorise.
 target_compile_options(voxops_backend_cpu PRIVATE -fno-trapping-math -fopenmp-simd)

@@ -2,21 +2,26 @@
 //
 // Torch's threads spin for milliseconds after each of its operators. A second pool would fight them
 // for the cores and gain nothing, so oneTBB schedules the tasks and torch's threads run them.
+//
+// A process has one libtbb.so.12, and another package may have loaded an old one. So this file must
+// need no symbol that oneTBB 2021.6 lacks, whichever headers it is built with. That rules out
+// tbb::task_group. The packaging tests run the backend on that release.
 
 #include "support/parallel.h"
 
 #include <ATen/Parallel.h>
-#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/collaborative_call_once.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
-#include <oneapi/tbb/task_group.h>
 #include <pthread.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <exception>
 #include <memory>
+#include <thread>
 #include <tuple>
 
 namespace voxops::cpu {
@@ -60,10 +65,23 @@ void on_torch_threads(int threads, c10::function_ref<void(int64_t)> work) {
   TORCH_CHECK(torch_parallel_for(0, threads, 1, call, &work) == 0, "voxops: a CPU task failed");
 }
 
-/// A helper waits for its group, and so runs the arena's tasks, until `hold` is dropped.
-struct Helper {
-  tbb::task_group group;
-  tbb::task_handle hold = group.defer([] {});
+/// Gives this thread another's floating-point mode, such as flushing denormals, for a while.
+/// oneTBB would run every task in the mode that held when the arena was made.
+class BorrowedFloatMode {
+ public:
+  explicit BorrowedFloatMode(const femode_t& mode) { fesetmode(&mode); }
+  BorrowedFloatMode(const BorrowedFloatMode&) = delete;
+  BorrowedFloatMode& operator=(const BorrowedFloatMode&) = delete;
+  ~BorrowedFloatMode() { fesetmode(&own_); }
+
+  static femode_t current() {
+    femode_t mode;
+    fegetmode(&mode);
+    return mode;
+  }
+
+ private:
+  femode_t own_ = current();
 };
 
 }  // namespace
@@ -74,25 +92,33 @@ void with_team(c10::function_ref<void()> body) {
     body();
     return;
   }
-  const int members = std::min(threads, tbb::info::default_concurrency());
-  tbb::task_arena& arena = arena_of(members);
-  std::vector<Helper> helpers(members - 1);
+  tbb::task_arena& arena = arena_of(threads);
+  const femode_t mode = BorrowedFloatMode::current();
+  // The first thread to reach `kernel` runs its function, and the others run that function's tasks
+  // until it returns. The first must be this thread, whose torch settings the body relies on.
+  tbb::collaborative_once_flag kernel;
+  std::atomic<bool> has_begun = false;
   std::exception_ptr failure;
-  on_torch_threads(members, [&](int64_t member) {
-    if (member > 0) {
-      arena.execute([&] { helpers[member - 1].group.wait(); });
-      return;
-    }
+  const auto lead = [&] {
+    has_begun = true;
+    const BorrowedFloatMode callers_mode(mode);
     team_size = threads;
     try {
-      arena.execute(body);
+      body();
     } catch (...) {
       failure = std::current_exception();
     }
     team_size = 1;
-    for (Helper& helper : helpers) {
-      helper.hold = {};
+  };
+  on_torch_threads(threads, [&](int64_t member) {
+    if (member == 0) {
+      arena.execute([&] { tbb::collaborative_call_once(kernel, lead); });
+      return;
     }
+    while (!has_begun) {
+      std::this_thread::yield();
+    }
+    tbb::collaborative_call_once(kernel, [] {});
   });
   if (failure) {
     std::rethrow_exception(failure);
@@ -105,7 +131,12 @@ int thread_count() {
 
 void parallel_for(int tasks, c10::function_ref<void(int)> body) {
   if (tasks > 1 && team_size > 1) {
-    tbb::parallel_for(0, tasks, body, tbb::simple_partitioner());
+    const femode_t mode = BorrowedFloatMode::current();
+    const auto run = [&](int task) {
+      const BorrowedFloatMode callers_mode(mode);
+      body(task);
+    };
+    tbb::parallel_for(0, tasks, run, tbb::simple_partitioner());
     return;
   }
   for (int task = 0; task < tasks; ++task) {

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from voxops._runtime.native import extension
+from voxops._runtime.tbb import load_tbb
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ def _run_python_setup(module_path: str) -> None:
 
 def load_installed_backends() -> None:
     """Set up the bundled backends and load those of other packages. A failure stops no other."""
+    load_tbb()
     wanted: dict[str, Callable[[], Any]] = {
         name: functools.partial(str, name) for name, backend in backends().items() if backend.loaded
     }
