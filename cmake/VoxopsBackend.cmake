@@ -16,14 +16,16 @@ function(voxops_configure_target target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 endfunction()
 
-# voxops_add_backend(NAME SOURCES file... [LIBRARIES target...] [PYTHON_SETUP script] [ON_REQUEST])
+# voxops_add_backend(NAME SOURCES file... [LIBRARIES target...] [PYTHON_SETUP script]
+#                    [ON_REQUEST | ANY_DEVICE])
 #
 # Builds the loadable module NAME.so, as the target voxops_backend_NAME. Name a backend after its
 # torch device. It loads with voxops, or with ON_REQUEST when load_backend(NAME) is called.
+# ANY_DEVICE marks one that uses REGISTER_PORTABLE_IMPL, and is loaded for a device on request.
 # Python runs the PYTHON_SETUP script after loading it. Outside the voxops tree, the module installs
 # to the top of the prefix.
 function(voxops_add_backend name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "ON_REQUEST" "PYTHON_SETUP" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ON_REQUEST;ANY_DEVICE" "PYTHON_SETUP" "SOURCES;LIBRARIES")
   set(target voxops_backend_${name})
   add_library(${target} MODULE ${arg_SOURCES} "${VOXOPS_BACKEND_ENTRY}")
   voxops_configure_target(${target})
@@ -31,10 +33,13 @@ function(voxops_add_backend name)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name})
 
   set(place "")
-  set(lib "$ORIGIN/..")
-  if(arg_ON_REQUEST)
+  set(lib "$ORIGIN/../..")
+  if(arg_ANY_DEVICE)
+    set(place "/any_device")
+  elseif(arg_ON_REQUEST)
     set(place "/on_request")
-    set(lib "$ORIGIN/../..")
+  else()
+    set(lib "$ORIGIN/..")
   endif()
   set(destination ".")
   if(VOXOPS_BUNDLED_DIR)

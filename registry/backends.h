@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/DeviceType.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -29,6 +31,22 @@ VOXOPS_API std::vector<Backend> backends();
 /// Loads a backend by name, or from the path of its module (anything with a slash). Loading twice
 /// does nothing. A failure throws, and leaves the other backends working.
 VOXOPS_API Backend load_backend(const std::string& name_or_path);
+
+/// Whether the backend's kernels run on any device, so that it is loaded with load_backend_for().
+VOXOPS_API bool serves_any_device(const std::string& name);
+
+/// Loads a backend that serves any device, and lets its kernels stand in on `device`. A kernel that
+/// another backend registers for the device takes precedence, whichever is loaded first.
+VOXOPS_API Backend load_backend_for(const std::string& name_or_path, c10::DeviceType device);
+
+/// The place of one device in one `_impl`.
+struct Slot {
+  c10::DeviceType device;
+  std::string impl;
+};
+
+/// The slots in which a call would now run the backend's kernel.
+VOXOPS_API std::vector<Slot> slots_filled_by(const std::string& name);
 
 namespace registry {
 

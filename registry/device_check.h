@@ -9,7 +9,8 @@
 
 namespace voxops::registry {
 
-/// Finds the one device of a call's tensors, looking into optionals and lists.
+/// Finds the one device of a call's tensors, looking into optionals and lists. It refuses a tensor
+/// that has no memory for a kernel to read, such as a tracer's.
 class VOXOPS_API CommonDevice {
  public:
   template <class... Arguments>
@@ -29,6 +30,7 @@ class VOXOPS_API CommonDevice {
     if (!tensor.defined()) {
       return;
     }
+    check_has_memory(tensor);
     if (!device_) {
       device_ = tensor.device();
     } else if (*device_ != tensor.device()) [[unlikely]] {
@@ -51,6 +53,7 @@ class VOXOPS_API CommonDevice {
     }
   }
 
+  void check_has_memory(const at::Tensor& tensor) const;
   [[noreturn]] void fail_no_tensor() const;
   [[noreturn]] void fail_mismatch(c10::Device expected, c10::Device found) const;
 

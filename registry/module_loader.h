@@ -1,13 +1,14 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 #include <vector>
+
+#include "voxops/registry/registration.h"
 
 namespace voxops::registry {
 
-/// Opens a backend module and installs all of its kernels, or throws and installs none.
-/// Returns the names of the `_impl`s it filled. The module stays mapped until exit.
-std::vector<std::string> load_module(const std::filesystem::path& path);
+/// Opens a backend module and installs all the kernels that name their device, or throws and
+/// installs none. Returns all that it offered. The module stays mapped until exit.
+std::vector<Offer> load_module(const std::filesystem::path& path);
 
 }  // namespace voxops::registry

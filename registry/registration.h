@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 
 #include "voxops/registry/device_table.h"
@@ -8,8 +10,20 @@
 
 namespace voxops::registry {
 
-/// Offers `kernel` for a table's slot. While a backend module loads, its offers are held back and
-/// installed together once it is accepted. Anywhere else the offer is installed at once.
+/// A kernel that a backend has for a table.
+struct Offer {
+  Table* table;
+  std::optional<c10::DeviceType> device;  ///< none for a kernel that runs on any device
+  ErasedKernel kernel;
+  const std::type_info*
+      signature;  ///< of the table, in the headers that the backend was built with
+};
+
+/// While a backend module loads, its offers are held back and installed together once it is
+/// accepted. Anywhere else the offer is installed at once, and must name its device.
+VOXOPS_API bool submit(const Offer& offer);
+
+/// submit(), for a kernel whose signature is taken on trust. Backends built against 0.1.0 call it.
 VOXOPS_API bool offer_kernel(Table& table, c10::DeviceType type, ErasedKernel kernel);
 
 /// Files written for mmcv declare their own `reduce_t`, so one enum may stand for another.
@@ -33,7 +47,8 @@ Result call_kernel(Result (*kernel)(Given...), Declared&&... arguments) {
 }
 
 template <auto kKernel, class Result, class... Declared>
-bool register_kernel(DeviceTable<Result(Declared...)>& table, c10::DeviceType type) {
+bool register_kernel(DeviceTable<Result(Declared...)>& table,
+                     std::optional<c10::DeviceType> device) {
   using Kernel = Result (*)(Declared...);
   constexpr bool kMatches = same_signature(Kernel{}, kKernel);
   static_assert(kMatches, "REGISTER_DEVICE_IMPL: the kernel's signature differs from the _impl's");
@@ -41,7 +56,10 @@ bool register_kernel(DeviceTable<Result(Declared...)>& table, c10::DeviceType ty
     const Kernel typed = [](Declared... arguments) -> Result {
       return call_kernel(kKernel, std::forward<Declared>(arguments)...);
     };
-    return offer_kernel(table, type, reinterpret_cast<ErasedKernel>(typed));
+    return submit({.table = &table,
+                   .device = device,
+                   .kernel = reinterpret_cast<ErasedKernel>(typed),
+                   .signature = &typeid(Kernel)});
   }
   return false;
 }
@@ -52,3 +70,9 @@ bool register_kernel(DeviceTable<Result(Declared...)>& table, c10::DeviceType ty
 #define REGISTER_DEVICE_IMPL(impl, DEVICE, kernel)                             \
   [[maybe_unused]] static const bool C10_ANONYMOUS_VARIABLE(impl##_##DEVICE) = \
       ::voxops::registry::register_kernel<&(kernel)>(::voxops::impl, ::at::k##DEVICE)
+
+/// Offers a `kernel` that runs on any device. It stands in on those that the backend is loaded for,
+/// where no other backend has registered `impl`.
+#define REGISTER_PORTABLE_IMPL(impl, kernel)                                   \
+  [[maybe_unused]] static const bool C10_ANONYMOUS_VARIABLE(impl##_portable) = \
+      ::voxops::registry::register_kernel<&(kernel)>(::voxops::impl, ::std::nullopt)

@@ -14,6 +14,7 @@ endfunction()
 
 add_test_module(mmcv_style modules/mmcv_style.cpp "${VOXOPS_BACKEND_ENTRY}")
 add_test_module(twice modules/twice.cpp "${VOXOPS_BACKEND_ENTRY}")
+add_test_module(other_signature modules/other_signature.cpp "${VOXOPS_BACKEND_ENTRY}")
 add_test_module(unresolved modules/unresolved.cpp "${VOXOPS_BACKEND_ENTRY}")
 add_test_module(no_entry modules/other_version.cpp)
 add_test_module(other_interface modules/other_version.cpp)

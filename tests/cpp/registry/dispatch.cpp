@@ -1,3 +1,4 @@
+#include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/ops/empty.h>
 
 #include "support.h"
@@ -28,6 +29,26 @@ TEST(DeviceTable, PrefersTheDevicesKernelToTheDefault) {
   EXPECT_EQ(required_impl(on(at::kCPU), 1, {}, {}), 21);
   EXPECT_EQ(fused_impl(on(at::kCPU), 2, {}, {}), 32);
   EXPECT_EQ(fused_impl(on(at::kMeta), 3, {}, {}), 13);
+}
+
+TEST(DeviceTable, RanksAStandInBetweenTheDevicesKernelAndTheDefault) {
+  DeviceTable<Probe> table("table", answer<10>);
+  table.install_stand_in(at::kCPU, reinterpret_cast<registry::ErasedKernel>(answer<20>));
+  EXPECT_EQ(table(on(at::kCPU), 0, {}, {}), 20);
+  EXPECT_EQ(table(on(at::kMeta), 0, {}, {}), 10);
+  registry::register_kernel<answer<30>>(table, at::kCPU);
+  EXPECT_EQ(table(on(at::kCPU), 0, {}, {}), 30);
+}
+
+TEST(DeviceTable, RefusesATensorWithoutMemory) {
+  const at::Tensor wrapped = at::functionalization::impl::to_functional_tensor(on(at::kCPU));
+  const at::Tensor freed = on(at::kCPU);
+  freed.storage().set_data_ptr_noswap(at::DataPtr(nullptr, at::kCPU));
+  for (const at::Tensor& tensor : {wrapped, freed}) {
+    EXPECT_TRUE(test::fails_with([&] { required_impl(on(at::kCPU), 0, {}, {tensor}); },
+                                 {"required_impl: argument 3 has no memory"}));
+  }
+  EXPECT_EQ(required_impl(at::empty({0}), 0, {}, {}), 20);
 }
 
 TEST(DeviceTable, FindsTheDeviceInAnyArgument) {

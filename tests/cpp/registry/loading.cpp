@@ -35,6 +35,13 @@ TEST(LoadBackend, InstallsNothingOfAModuleThatRegistersTwice) {
   EXPECT_FALSE(unique_rows_impl.has_kernel(at::kIPU));
 }
 
+TEST(LoadBackend, InstallsNothingOfAModuleBuiltAgainstAnotherSignature) {
+  EXPECT_TRUE(fails_with([] { load("other_signature"); },
+                         {"another signature of unique_rows_impl", "int (*)(", "Rebuild"}));
+  EXPECT_FALSE(unique_rows_impl.has_kernel(at::kIPU));
+  EXPECT_FALSE(pool_backward_impl.has_kernel(at::kIPU));
+}
+
 TEST(LoadBackend, GivesEachFailureItsCause) {
   EXPECT_TRUE(fails_with([] { load("absent"); }, {"there is no file"}));
   EXPECT_TRUE(fails_with([] { load_backend("absent"); }, {"no backend is named 'absent'"}));
