@@ -34,8 +34,8 @@ test-packaging: install $(VENV)/check.txt  ## Build backends and C++ programs ag
 test-sanitized: $(VENV)/build.txt  ## GoogleTest under AddressSanitizer and UBSan, without CUDA.
 	cmake -S . -B build/sanitized -G Ninja -DPython_EXECUTABLE=$(VENV)/bin/python \
 		-DCMAKE_BUILD_TYPE=None -DVOXOPS_BUILD_TESTS=ON -DCMAKE_CXX_FLAGS="$(SANITIZE)"
-	cmake --build build/sanitized --target test_cpu test_sim test_registry
-	ctest --test-dir build/sanitized --output-on-failure --tests-regex 'test_(cpu|sim|registry)'
+	cmake --build build/sanitized --target test_cpu test_portable test_sim test_registry
+	ctest --test-dir build/sanitized --output-on-failure --tests-regex 'test_(cpu|portable|sim|registry)'
 SANITIZE := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
 install: $(VENV)/build.txt

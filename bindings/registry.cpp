@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
 
 #include <map>
 #include <string>
@@ -27,6 +28,18 @@ void bind_registry(py::module_& module) {
 
   module.def("backends", torch::wrap_pybind_function(&backends));
   module.def("load_backend", torch::wrap_pybind_function(&load_backend));
+  module.def("load_backend_for",
+             torch::wrap_pybind_function([](const std::string& name, c10::Device device) {
+               return load_backend_for(name, device.type());
+             }));
+  module.def("serves_any_device", torch::wrap_pybind_function(&serves_any_device));
+  module.def("slots_filled_by", torch::wrap_pybind_function([](const std::string& name) {
+               std::vector<std::pair<std::string, std::string>> slots;
+               for (const auto& [device, impl] : slots_filled_by(name)) {
+                 slots.emplace_back(c10::DeviceTypeName(device, /*lower_case=*/true), impl);
+               }
+               return slots;
+             }));
   module.def("record_failure", &registry::record_failure);
   module.def("impl_has_default", [] {
     std::map<std::string, bool> impls;

@@ -9,4 +9,10 @@ inline at::Tensor widened(const at::Tensor& tensor) {
   return at::isReducedFloatingType(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }
 
+namespace detail {
+
+/// Whether the device can compute in float64. Apple's GPUs and some of Intel's cannot.
+bool has_float64(c10::Device device);
+
+}  // namespace detail
 }  // namespace voxops

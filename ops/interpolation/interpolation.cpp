@@ -8,6 +8,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/precision.h"
 #include "voxops/ops/common/torch_operator.h"
 #include "voxops/ops/coordinates/coordinate_sets.h"
 #include "voxops/ops/interpolation/interpolation_impl.h"
@@ -92,11 +93,12 @@ Cells cells_of(const char* op, const Tensor& points, const Tensor& features, con
       .same_device(Argument(op, "features", features));
   TORCH_CHECK(points.size(0) <= kMaxRows >> dimension, op, ": points must have at most ",
               kMaxRows >> dimension, " rows in ", dimension, " dimensions, got ", points.size(0));
-  const Tensor exact = points.detach().to(at::kDouble);
+  const Tensor exact =
+      points.detach().to(detail::has_float64(points.device()) ? at::kDouble : at::kFloat);
   const Tensor steps = at::tensor(stride).to(exact.options());
   const Tensor places = exact.slice(1, 1).div(steps);
   const Tensor corners = at::cat({exact.narrow(1, 0, 1).round(), places.floor().mul(steps)}, 1);
-  TORCH_CHECK(corners.ge(INT32_MIN).logical_and(corners.le(INT32_MAX)).all().item<bool>(), op,
+  TORCH_CHECK(corners.ge(INT32_MIN).logical_and(corners.lt(0x1p31)).all().item<bool>(), op,
               ": points must be finite and fit in int32");
   const Tensor shares = places.sub(places.floor()).to(at::toOpMathType(features.scalar_type()));
   Tensor weights = shares.new_ones({points.size(0), 1});

@@ -9,6 +9,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/precision.h"
 #include "voxops/ops/common/torch_operator.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/ops/scatter/scatter.h"
@@ -49,6 +50,9 @@ std::tuple<Tensor, Tensor, Tensor> quantize_integers(Tensor rows, std::vector<do
   }
   const bool narrows = rows.scalar_type() == at::kLong && coord_dtype == at::kInt;
   if (narrows || !std::ranges::all_of(sizes, is_one)) {
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        detail::has_float64(rows.device()), "quantize: integer points need float64 for a ",
+        "fractional voxel_size or a narrower coord_dtype, and ", rows.device(), " has none");
     return quantize_points_impl(rows.to(at::kDouble), sizes, coord_dtype);
   }
   auto [index, inverse] = unique_rows_impl(rows);

@@ -3,13 +3,20 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "support.h"
 #include "voxops/registry/backends.h"
 
+// A backend that serves any device is tested on the simulated one, which has no kernels.
+constexpr const char* kBareDevice = "sim";
+constexpr const char* kBareRuntime = "sim_runtime";
+
 c10::Device voxops::test::device() {
-  return {c10::Device(VOXOPS_TESTED_BACKEND).type(), -1};
+  static const c10::Device kDevice(
+      serves_any_device(VOXOPS_TESTED_BACKEND) ? kBareDevice : VOXOPS_TESTED_BACKEND);
+  return kDevice;
 }
 
 namespace {
@@ -38,7 +45,14 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       return skip(backend.reason);
     }
   }
-  voxops::load_backend(VOXOPS_TESTED_BACKEND);
+  if (!voxops::serves_any_device(VOXOPS_TESTED_BACKEND)) {
+    voxops::load_backend(VOXOPS_TESTED_BACKEND);
+  } else if (std::ranges::count(voxops::backends(), kBareRuntime, &voxops::Backend::name) > 0) {
+    voxops::load_backend(kBareRuntime);
+    voxops::load_backend_for(VOXOPS_TESTED_BACKEND, voxops::test::device().type());
+  } else {
+    return skip("the simulated device is not built");
+  }
   if (!device_is_visible()) {
     return skip("no such device is visible");
   }

@@ -9,6 +9,7 @@
 #include <ATen/ops/unfold_native.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/util/env.h>
 #include <torch/library.h>
 
 #include <cstring>
@@ -22,19 +23,25 @@ using at::Tensor;
 
 constexpr c10::DispatchKeySet kKeys(c10::DispatchKey::PrivateUse1);
 
+/// With SIM_WITHOUT_FLOAT64 set, the device refuses float64 in the way that Apple's GPUs do.
+at::ScalarType supported(std::optional<at::ScalarType> dtype) {
+  static const bool kLacksFloat64 = c10::utils::has_env("SIM_WITHOUT_FLOAT64");
+  TORCH_CHECK_TYPE(!kLacksFloat64 || dtype != at::kDouble, "sim does not support float64");
+  return c10::dtype_or_default(dtype);
+}
+
 Tensor empty(at::IntArrayRef size, std::optional<at::ScalarType> dtype,
              std::optional<at::Layout> /*layout*/, std::optional<at::Device> device,
              std::optional<bool> /*pin_memory*/, std::optional<at::MemoryFormat> format) {
   const c10::OptionalDeviceGuard guard(device);
-  return at::detail::empty_generic(size, allocator(), kKeys, c10::dtype_or_default(dtype), format);
+  return at::detail::empty_generic(size, allocator(), kKeys, supported(dtype), format);
 }
 
 Tensor empty_strided(at::IntArrayRef size, at::IntArrayRef stride,
                      std::optional<at::ScalarType> dtype, std::optional<at::Layout> /*layout*/,
                      std::optional<at::Device> device, std::optional<bool> /*pin_memory*/) {
   const c10::OptionalDeviceGuard guard(device);
-  return at::detail::empty_strided_generic(size, stride, allocator(), kKeys,
-                                           c10::dtype_or_default(dtype));
+  return at::detail::empty_strided_generic(size, stride, allocator(), kKeys, supported(dtype));
 }
 
 // NOLINTBEGIN(bugprone-return-const-ref-from-parameter): ATen sets the signature.

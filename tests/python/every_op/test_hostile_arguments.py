@@ -7,11 +7,11 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_torch_integration import OPERATORS, samples
 from torch.utils import _pytree as pytree
 
 import voxops
 import voxops.minkowski as ME
-from test_torch_integration import OPERATORS, samples
 from voxops import mmcv
 from workloads import assert_same_bits
 

@@ -56,10 +56,20 @@ def as_ints(name: str, values: Ints) -> list[int]:
     return ints
 
 
+def accumulator_of(dtype: torch.dtype) -> torch.dtype:
+    """The dtype that a floating one accumulates in: itself, unless it has half precision."""
+    return torch.promote_types(dtype, torch.float32)
+
+
+def widened(values: Tensor) -> Tensor:
+    """A floating tensor in the dtype that it accumulates in."""
+    return values.to(accumulator_of(values.dtype))
+
+
 def floor_to_int32(name: str, values: Tensor) -> Tensor:
     if values.dtype == torch.int32:
         return values
-    cells = values.detach().double().floor()
+    cells = widened(values.detach()).floor() if values.is_floating_point() else values.long()
     if not ((cells >= -(2**31)) & (cells < 2**31)).all():
         raise ValueError(f"{name} must be finite and fit in int32")
     return cells.int()

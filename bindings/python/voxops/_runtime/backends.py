@@ -9,6 +9,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from voxops._runtime.native import extension
 from voxops._runtime.tbb import load_tbb
 
@@ -26,6 +28,10 @@ class Backend:
     """Of its module. Empty if it was not built."""
     impls: tuple[str, ...]
     """The kernels that it registered."""
+    slots: tuple[tuple[str, str], ...] = ()
+    """Each (device, impl) for which a call would now run its kernel."""
+    any_device: bool = False
+    """Whether it serves any device that `load_backend` names, as the portable backend does."""
 
     @property
     def loaded(self) -> bool:
@@ -33,8 +39,15 @@ class Backend:
 
 
 def _describe(backend: extension.Backend) -> Backend:
-    impls = tuple(sorted(backend.impls))
-    return Backend(backend.name, backend.state.name, backend.reason, backend.path, impls)
+    return Backend(
+        name=backend.name,
+        state=backend.state.name,
+        reason=backend.reason,
+        path=backend.path,
+        impls=tuple(sorted(backend.impls)),
+        slots=tuple(sorted(extension.slots_filled_by(backend.name))),
+        any_device=extension.serves_any_device(backend.name),
+    )
 
 
 def backends() -> dict[str, Backend]:
@@ -42,12 +55,41 @@ def backends() -> dict[str, Backend]:
     return {backend.name: _describe(backend) for backend in extension.backends()}
 
 
-def load_backend(name_or_path: str | os.PathLike[str]) -> Backend:
-    """Load a backend by name, or from the path of its module. Loading twice does nothing."""
-    target = name_or_path if isinstance(name_or_path, str) else Path(name_or_path).absolute()
-    backend = _describe(extension.load_backend(str(target)))
+def load_backend(
+    name_or_path: str | os.PathLike[str], device: torch.device | str | None = None
+) -> Backend:
+    """Load a backend by name, or from the path of its module. Loading twice does nothing.
+
+    Args:
+        device: For a backend that serves any device, such as "portable": the kind of device whose
+            empty slots it shall fill. A kernel of the device's own backend takes precedence,
+            whichever of the two is loaded first.
+
+    Returns:
+        The backend as it now is.
+    """
+    target = str(name_or_path if isinstance(name_or_path, str) else Path(name_or_path).absolute())
+    if device is None:
+        backend = extension.load_backend(target)
+    else:
+        backend = extension.load_backend_for(target, _started(device))
     _run_python_setup(backend.path)
-    return backend
+    return _describe(backend)
+
+
+def _started(device: torch.device | str) -> torch.device:
+    """`device`, which torch knows only once its runtime is loaded, if voxops brings that."""
+    if not isinstance(device, (torch.device, str)):
+        raise TypeError(f"device must be a torch.device or its name, got {device!r}")
+    runtime = f"{str(device).partition(':')[0]}_runtime"
+    if runtime in backends():
+        load_backend(runtime)
+    try:
+        return torch.device(device)
+    except RuntimeError as error:
+        raise ValueError(
+            f"device must be one that torch knows, got {device!r}. Import its torch plug-in first."
+        ) from error
 
 
 @functools.cache

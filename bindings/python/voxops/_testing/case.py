@@ -17,6 +17,16 @@ LAYOUTS = ("column_slice", "transposed", "unaligned")
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
 
+@functools.cache
+def _has_dtype(device: torch.device, dtype: torch.dtype) -> bool:
+    """Torch has no query that all its devices answer, so this tries a small kernel."""
+    try:
+        torch.ones(1, dtype=dtype, device=device).cpu()
+    except (TypeError, RuntimeError):
+        return False
+    return True
+
+
 class Trial:
     """One run of a case: a device, and random inputs that depend on the case's name alone."""
 
@@ -32,7 +42,12 @@ class Trial:
         return (scale * normal).to(dtype)
 
     def put(self, tensor: Tensor, layout: str = "contiguous") -> Tensor:
-        """A copy on the device, in one of LAYOUTS or contiguous."""
+        """A copy on the device, in one of LAYOUTS or contiguous.
+
+        A dtype that the device lacks makes the case unsupported.
+        """
+        if not _has_dtype(self.device, tensor.dtype):
+            raise NotImplementedError(f"{self.device} has no {tensor.dtype}")
         if layout == "column_slice":
             return torch.cat([tensor, tensor], 1).to(self.device)[:, : tensor.shape[1]]
         if layout == "transposed":

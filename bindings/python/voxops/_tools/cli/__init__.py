@@ -1,5 +1,6 @@
 """One module per command, each with add_arguments(parser) and run(arguments)."""
 
+import argparse
 import importlib
 from collections.abc import Sequence
 from types import ModuleType
@@ -13,14 +14,25 @@ class UsageError(Exception):
     """Something that the user can mend. It is printed without a traceback."""
 
 
+def add_load_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--load",
+        action="append",
+        default=[],
+        metavar="BACKEND",
+        help="a name or a path, loaded in place of the backend named after the device; repeatable",
+    )
+
+
 def open_device(name: str, backends: Sequence[str] = ()) -> torch.device:
     """The named device, after loading `backends`, or else the backend named after it."""
-    kind = name.partition(":")[0]
+    kind, known = name.partition(":")[0], voxops.backends()
     try:
-        for backend in backends or {kind} & voxops.backends().keys():
-            voxops.load_backend(backend)
+        for backend in backends or {kind} & known.keys():
+            any_device = backend in known and known[backend].any_device
+            voxops.load_backend(backend, kind if any_device else None)
         return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
+    except (RuntimeError, ValueError, AssertionError, ImportError) as error:
         raise UsageError(f"cannot use --device {name}: {str(error).splitlines()[0]}") from error
 
 

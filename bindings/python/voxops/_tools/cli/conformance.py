@@ -6,18 +6,12 @@ from collections import Counter
 
 import torch
 
-from voxops._tools.cli import UsageError, open_device
+from voxops._tools.cli import UsageError, add_load_argument, open_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="default: %(default)s")
-    parser.add_argument(
-        "--load",
-        action="append",
-        default=[],
-        metavar="BACKEND",
-        help="a name or a path, loaded in place of the backend named after the device; repeatable",
-    )
+    add_load_argument(parser)
     parser.add_argument("--only", default="*", metavar="GLOB", help="such as 'hard_voxelize/*'")
     parser.add_argument("--strict", action="store_true", help="fail on unsupported cases too")
 

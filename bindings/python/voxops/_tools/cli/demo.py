@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 import voxops
-from voxops._tools.cli import UsageError, import_extra, open_device
+from voxops._tools.cli import UsageError, add_load_argument, import_extra, open_device
 from voxops._tools.demo import stages
 from voxops._tools.demo.scan_files import load_scan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scan_arguments(parser)
+    add_load_argument(parser)
     parser.add_argument("--out", type=Path, default=Path("demo.png"), metavar="PICTURE.png")
 
 
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     import_extra("matplotlib")
     from voxops._tools.demo.picture import draw
 
-    device = open_device(arguments.device)
+    device = open_device(arguments.device, arguments.load)
     scan = load_scan(arguments.file, arguments.columns)
     name = arguments.file.name if arguments.file else "generated street"
     unplaced = int((~np.isfinite(scan[:, :3]).all(axis=1)).sum())

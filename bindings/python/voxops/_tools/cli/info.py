@@ -9,12 +9,15 @@ import torch
 import voxops
 from voxops._build_info import TORCH_VERSION
 from voxops._runtime.native import extension
+from voxops._tools.cli import add_load_argument, open_device
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cmake-dir", action="store_true", help="print only the value for CMake's voxops_DIR"
     )
+    parser.add_argument("--device", help="first load the backends for this device")
+    add_load_argument(parser)
 
 
 def _versions() -> list[str]:
@@ -32,9 +35,18 @@ def _kernel_table(backends: list[voxops.Backend]) -> list[str]:
     width = max(map(len, has_default))
 
     def status(impl: str, backend: voxops.Backend) -> str:
+        """Who serves `impl` on the backend's device; or the devices on which it stands in."""
         if not backend.loaded:
             return "-"
-        return "yes" if impl in backend.impls else "default" if has_default[impl] else "MISSING"
+        if backend.any_device:
+            return ",".join(device for device, filled in backend.slots if filled == impl) or "-"
+        if impl in backend.impls:
+            return "yes"
+        devices = {device for device, _ in backend.slots} or {backend.name.removesuffix("_runtime")}
+        for other in backends:
+            if other.any_device and any((device, impl) in other.slots for device in devices):
+                return other.name
+        return "default" if has_default[impl] else "MISSING"
 
     rows = [("operator", [backend.name for backend in backends])]
     rows += [(impl, [status(impl, backend) for backend in backends]) for impl in has_default]
@@ -49,6 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.cmake_dir:
         print(Path(extension.__file__).parent / "lib" / "cmake" / "voxops")
         return 0
+    if arguments.device or arguments.load:
+        open_device(arguments.device or "cpu", arguments.load)
     backends = list(voxops.backends().values())
     states = [
         f"{b.name}: loaded from {b.path}" if b.loaded else f"{b.name}: not loaded: {b.reason}"
