@@ -1,4 +1,4 @@
-#include "coordinates.h"
+#include "coordinates/coordinates.h"
 #include "support/launch.cuh"
 #include "voxops/ops/coordinates/coordinate_table.h"
 

@@ -1,4 +1,4 @@
-#include "pool.h"
+#include "pool/pool.h"
 #include "support/accumulator.cuh"
 #include "support/launch.cuh"
 #include "support/neighbors.cuh"

@@ -1,6 +1,6 @@
 // Batch normalisation in one launch each way: sums per block, totals per channel, then the output.
 
-#include "batch_norm.h"
+#include "normalization/batch_norm.h"
 #include "support/dtypes.cuh"
 #include "support/team.cuh"
 

@@ -1,4 +1,4 @@
-#include "grouping.h"
+#include "scatter/grouping.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/scatter/grouping_impl.h"

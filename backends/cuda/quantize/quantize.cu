@@ -1,4 +1,4 @@
-#include "quantize.h"
+#include "quantize/quantize.h"
 
 #include "support/row_numbering.cuh"
 #include "voxops/ops/common/limits.h"

@@ -1,4 +1,4 @@
-#include "interpolation.h"
+#include "interpolation/interpolation.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/interpolation/interpolation_impl.h"

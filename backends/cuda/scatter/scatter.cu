@@ -1,4 +1,4 @@
-#include "scatter.h"
+#include "scatter/scatter.h"
 
 #include "support/accumulator.cuh"
 #include "support/team.cuh"

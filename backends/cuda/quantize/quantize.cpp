@@ -1,4 +1,4 @@
-#include "quantize.h"
+#include "quantize/quantize.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"

@@ -1,4 +1,4 @@
-#include "voxelize.h"
+#include "voxelize/voxelize.h"
 
 #include <cub/block/block_scan.cuh>
 

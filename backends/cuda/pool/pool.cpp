@@ -1,4 +1,4 @@
-#include "pool.h"
+#include "pool/pool.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/pool/pool_impl.h"

@@ -1,4 +1,4 @@
-#include "coordinates.h"
+#include "coordinates/coordinates.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/coordinates/coordinate_table.h"

@@ -1,4 +1,4 @@
-#include "batch_norm.h"
+#include "normalization/batch_norm.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/normalization/batch_norm_impl.h"

@@ -1,4 +1,4 @@
-#include "voxelize.h"
+#include "voxelize/voxelize.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/scatter/grouping_impl.h"

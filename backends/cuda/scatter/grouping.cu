@@ -1,4 +1,4 @@
-#include "grouping.h"
+#include "scatter/grouping.h"
 
 #include "support/flag_ranks.cuh"
 #include "support/radix_sort.cuh"

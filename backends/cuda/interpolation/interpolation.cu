@@ -1,4 +1,4 @@
-#include "interpolation.h"
+#include "interpolation/interpolation.h"
 #include "support/accumulator.cuh"
 #include "support/launch.cuh"
 

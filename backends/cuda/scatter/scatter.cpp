@@ -1,4 +1,4 @@
-#include "scatter.h"
+#include "scatter/scatter.h"
 
 #include "support/tensors.h"
 #include "voxops/ops/scatter/scatter_impl.h"
