@@ -1,6 +1,6 @@
 #include "coordinates/coordinates.h"
 
-#include "support/tensors.h"
+#include "support/distinct_tensors.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/registry/registration.h"
@@ -9,6 +9,25 @@ namespace voxops::cuda {
 namespace {
 
 using at::Tensor;
+
+std::tuple<Tensor, Tensor, Tensor> distinct_coordinates(const Tensor& coords) {
+  Context context;
+  DistinctTensors found(coords);
+  launch_distinct_rows(context, words_of(coords),
+                       found.allocator_with_rows(coords.size(1), at::kInt));
+  return {found.rows, found.index, found.inverse};
+}
+
+std::tuple<Tensor, Tensor> coarsen(const Tensor& coords, at::IntArrayRef stride) {
+  Context context;
+  DistinctTensors found(coords);
+  if (!launch_coarsen(context, coords.const_data_ptr<int32_t>(), rows_of(coords),
+                      ColumnSteps::from(stride),
+                      found.allocator_with_rows(coords.size(1), at::kInt))) {
+    fail_coordinate_overflow();
+  }
+  return {found.rows, found.inverse};
+}
 
 HashedRows hashed(const Tensor& coords, const Tensor& slots) {
   return {.coords = coords.const_data_ptr<int32_t>(),
@@ -53,6 +72,8 @@ Tensor reverse_neighbors(const Tensor& neighbors, int64_t rows) {
 
 }  // namespace
 
+REGISTER_DEVICE_IMPL(distinct_coordinates_impl, CUDA, distinct_coordinates);
+REGISTER_DEVICE_IMPL(coarsen_impl, CUDA, coarsen);
 REGISTER_DEVICE_IMPL(search_plan_impl, CUDA, search_plan);
 REGISTER_DEVICE_IMPL(neighbor_search_impl, CUDA, neighbor_search);
 REGISTER_DEVICE_IMPL(reverse_neighbors_impl, CUDA, reverse_neighbors);

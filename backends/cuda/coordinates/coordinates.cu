@@ -1,9 +1,18 @@
 #include "coordinates/coordinates.h"
-#include "support/launch.cuh"
+#include "support/team.cuh"
 #include "voxops/ops/coordinates/coordinate_table.h"
 
 namespace voxops::cuda {
 namespace {
+
+__global__ void floor_coordinates(const int32_t* coords, int64_t values,
+                                  const __grid_constant__ ColumnSteps steps, int32_t* cells,
+                                  Mailbox* mailbox) {
+  bool all_fit = true;
+  for_each_item(values,
+                [&](int64_t i) { all_fit &= steps.floor(i % steps.columns, coords[i], cells[i]); });
+  report_failure_unless(all_fit, mailbox);
+}
 
 /// Both a gap and an empty slot have every bit set.
 void set_all_bits(const Context& context, void* words, int64_t count) {
@@ -98,6 +107,18 @@ __global__ void reverse_neighbors(ReverseArguments arguments) {
 }
 
 }  // namespace
+
+bool launch_coarsen(Context& context, const int32_t* coords, int rows, const ColumnSteps& steps,
+                    const AllocateDistinct& allocate) {
+  const int64_t values = int64_t{rows} * steps.columns;
+  int32_t* cells = std::get<0>(context.scratch<int32_t>(values));
+  const auto fill_cells = [&](Mailbox* mailbox) {
+    launch<floor_coordinates>(context, "floor_coordinates", values, coords, values, steps, cells,
+                              mailbox);
+  };
+  return launch_distinct_rows(context, {.data = cells, .rows = rows, .words = steps.columns},
+                              allocate, fill_cells);
+}
 
 void launch_build_table(Context& context, const HashedRows& table) {
   set_all_bits(context, table.slots, table.slot_count);

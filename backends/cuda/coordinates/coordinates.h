@@ -1,8 +1,14 @@
 #pragma once
 
-#include "support/context.h"
+#include "support/distinct_rows.h"
+#include "voxops/ops/coordinates/column_steps.h"
 
 namespace voxops::cuda {
+
+/// Finds the distinct rows of `coords` [rows, steps.columns], floored to multiples of `steps`.
+/// Returns false, without calling `allocate`, if a floored value leaves int32.
+bool launch_coarsen(Context& context, const int32_t* coords, int rows, const ColumnSteps& steps,
+                    const AllocateDistinct& allocate);
 
 /// Coordinates with the slots of their CoordinateTable.
 struct HashedRows {

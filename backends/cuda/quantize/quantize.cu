@@ -1,51 +1,12 @@
 #include "quantize/quantize.h"
 
-#include "support/row_numbering.cuh"
+#include "support/dtypes.cuh"
+#include "support/team.cuh"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/quantize/cell.h"
 
 namespace voxops::cuda {
 namespace {
-
-template <int kLanes>
-VOXOPS_COOPERATIVE void number_rows(WordRows<kLanes> rows, RowNumbering numbering,
-                                    Mailbox* mailbox) {
-  post_count(mailbox, numbering.build(rows, [](int) { return true; }));
-}
-
-__global__ void write_unique(RowNumbering numbering, const uint32_t* rows, int count, int64_t words,
-                             UniqueOutputs outputs) {
-  for_each_item(count, [&](int64_t row) {
-    const int first = numbering.first_of(row);
-    const int number = numbering.distinct_before(first);
-    outputs.inverse[row] = number;
-    if (first != row) {
-      return;
-    }
-    outputs.index[number] = row;
-    for (int64_t word = 0; outputs.rows != nullptr && word < words; ++word) {
-      static_cast<uint32_t*>(outputs.rows)[number * words + word] = rows[row * words + word];
-    }
-  });
-}
-
-/// Returns false if an earlier kernel reported a failure to `mailbox`.
-bool find_unique(Context& context, const RowNumbering& numbering, Mailbox* mailbox,
-                 const void* rows, int count, int64_t words, const AllocateUnique& allocate) {
-  with_lanes<uint32_t>(words, {rows}, [&]<int kLanes>(std::integral_constant<int, kLanes>) {
-    const WordRows<kLanes> packed{static_cast<const Pack<uint32_t, kLanes>*>(rows), words / kLanes};
-    // Twice the usual blocks: a probe is a chain of loads, so a thread should have few rows.
-    launch_cooperative<number_rows<kLanes>>(context, "number_rows", int64_t{2} * count, packed,
-                                            numbering, mailbox);
-  });
-  const int distinct = context.wait_for_count();
-  if (mailbox->failed != 0) {
-    return false;
-  }
-  launch<write_unique>(context, "write_unique", count, numbering,
-                       static_cast<const uint32_t*>(rows), count, words, allocate(distinct));
-  return true;
-}
 
 template <class T>
 struct VoxelSizes {
@@ -66,30 +27,23 @@ __global__ void floor_points(const T* points, int64_t values,
 
 template <class Coord>
 bool quantize_to(Context& context, const QuantizeArguments& arguments,
-                 const AllocateUnique& allocate) {
+                 const AllocateDistinct& allocate) {
   const auto columns = static_cast<int>(arguments.voxel_size.size());
   const int64_t values = int64_t{arguments.count} * columns;
   Coord* cells = std::get<0>(context.scratch<Coord>(values));
-  const RowNumbering numbering(context, arguments.count);
-  Mailbox* mailbox = context.open_mailbox();
-  with_float(arguments.type, [&]<class T>(T) {
-    VoxelSizes<T> sizes{.columns = columns};
-    std::copy_n(arguments.voxel_size.begin(), columns, sizes.of);
-    launch<floor_points<T, Coord>>(context, "floor_points", values,
-                                   static_cast<const T*>(arguments.points), values, sizes, cells,
-                                   mailbox);
-  });
-  return find_unique(context, numbering, mailbox, cells, arguments.count,
-                     columns * sizeof(Coord) / 4, allocate);
-}
-
-__global__ void floor_coordinates(const int32_t* coords, int64_t values,
-                                  const __grid_constant__ ColumnSteps steps, int32_t* cells,
-                                  Mailbox* mailbox) {
-  bool all_fit = true;
-  for_each_item(values,
-                [&](int64_t i) { all_fit &= steps.floor(i % steps.columns, coords[i], cells[i]); });
-  report_failure_unless(all_fit, mailbox);
+  const auto fill_cells = [&](Mailbox* mailbox) {
+    with_float(arguments.type, [&]<class T>(T) {
+      VoxelSizes<T> sizes{.columns = columns};
+      std::copy_n(arguments.voxel_size.begin(), columns, sizes.of);
+      launch<floor_points<T, Coord>>(context, "floor_points", values,
+                                     static_cast<const T*>(arguments.points), values, sizes, cells,
+                                     mailbox);
+    });
+  };
+  constexpr int64_t kWordsPerValue = std::is_same_v<Coord, int64_t> ? 2 : 1;
+  const WordMatrix matrix{
+      .data = cells, .rows = arguments.count, .words = columns * kWordsPerValue};
+  return launch_distinct_rows(context, matrix, allocate, fill_cells);
 }
 
 __global__ void copy_first_labels(LabelArguments arguments) {
@@ -114,27 +68,10 @@ __global__ void ignore_disputed_labels(LabelArguments arguments) {
 
 }  // namespace
 
-void launch_unique_rows(Context& context, const void* rows, int count, int64_t words,
-                        const AllocateUnique& allocate) {
-  find_unique(context, RowNumbering(context, count), context.open_mailbox(), rows, count, words,
-              allocate);
-}
-
 bool launch_quantize_points(Context& context, const QuantizeArguments& arguments,
-                            const AllocateUnique& allocate) {
+                            const AllocateDistinct& allocate) {
   return arguments.int64_cells ? quantize_to<int64_t>(context, arguments, allocate)
                                : quantize_to<int32_t>(context, arguments, allocate);
-}
-
-bool launch_coarsen(Context& context, const int32_t* coords, int count, const ColumnSteps& steps,
-                    const AllocateUnique& allocate) {
-  const int64_t values = int64_t{count} * steps.columns;
-  int32_t* cells = std::get<0>(context.scratch<int32_t>(values));
-  const RowNumbering numbering(context, count);
-  Mailbox* mailbox = context.open_mailbox();
-  launch<floor_coordinates>(context, "floor_coordinates", values, coords, values, steps, cells,
-                            mailbox);
-  return find_unique(context, numbering, mailbox, cells, count, steps.columns, allocate);
 }
 
 void launch_voxel_labels(Context& context, const LabelArguments& arguments) {
