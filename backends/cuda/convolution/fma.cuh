@@ -4,17 +4,25 @@
 
 namespace voxops::cuda {
 
-/// Fma reads along rows, so it needs no swizzle. With both operands by result, half of its
-/// multiply-adds would meet a register bank conflict.
-template <class T, int kRows, int kColumns, int kDepth, int kStages, int kBlocks, Layout kLeft>
-using FmaTiling =
-    Tiling<T, kRows, kColumns, kDepth, kStages, kBlocks, kLeft, Layout::by_depth, false>;
+struct FmaShape {
+  TileShape tile;
+  int thread_rows;  ///< of the result, whose sums one thread holds
+  int thread_columns;
+};
 
-/// Plain multiply-adds, on kThreadRows x kThreadColumns sums per thread. It serves true float32,
-/// float64, and every type on Turing.
-template <class Shape, int kThreadRows, int kThreadColumns>
-class Fma : public Shape, public SynchronousMath {
-  using T = typename Shape::Element;
+/// Fma reads along the rows of a tile, so it needs no swizzle. Its right tile is always by depth:
+/// with both tiles by result, half of the multiply-adds would meet a register bank conflict.
+constexpr StageLayout for_fma(Layout left) {
+  return {.left = left, .right = Layout::by_depth, .swizzled = false};
+}
+
+/// The Math (see tile.cuh) of plain multiply-adds. It serves true float32, float64, and every type
+/// on Turing.
+template <class T, Layout kLayout, FmaShape kShape>
+class Fma : public Tiling<T, kShape.tile, for_fma(kLayout)>, public SynchronousMath {
+  using Shape = Tiling<T, kShape.tile, for_fma(kLayout)>;
+  static constexpr int kThreadRows = kShape.thread_rows;
+  static constexpr int kThreadColumns = kShape.thread_columns;
   static constexpr int kLanes = Shape::kChunkElements;
   using Chunk = Pack<T, kLanes>;
 

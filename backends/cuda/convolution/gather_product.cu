@@ -1,4 +1,5 @@
-// The table of tiles for gather_product.
+// The tiles of gather_product, and the rules that choose one. A tile's rows are output rows, its
+// columns are output channels, and its depth runs along the input channels.
 
 #include "convolution/direct.h"
 #include "convolution/fma.cuh"
@@ -9,13 +10,54 @@
 namespace voxops::cuda {
 namespace {
 
-template <class T, int kRows, int kColumns, int kDepthBytes, int kStages, int kBlocks>
-using Shape =
-    Tiling<T, kRows, kColumns, kDepthBytes / sizeof(T), kStages, kBlocks, Layout::by_result>;
+constexpr WgmmaShape kWgmma64{
+    .tile = {.rows = 64, .columns = 64, .depth_bytes = 128, .stages = 3, .blocks = 4}};
+constexpr WgmmaShape kWgmma96{
+    .tile = {.rows = 128, .columns = 96, .depth_bytes = 64, .stages = 4, .blocks = 3}};
+constexpr WgmmaShape kWgmma128{
+    .tile = {.rows = 128, .columns = 128, .depth_bytes = 128, .stages = 3, .blocks = 2}};
+constexpr WgmmaShape kWgmma256{
+    .tile = {.rows = 128, .columns = 256, .depth_bytes = 128, .stages = 4, .blocks = 1}, .lag = 1};
 
-template <class T, int kRows, int kColumns, int kStages, int kBlocks, int kDepthBytes = 64>
-using FmaShape =
-    FmaTiling<T, kRows, kColumns, kDepthBytes / sizeof(T), kStages, kBlocks, Layout::by_result>;
+constexpr MmaShape kMma32{
+    .tile = {.rows = 64, .columns = 32, .depth_bytes = 64, .stages = 3, .blocks = 8},
+    .warps_down = 4,
+    .warps_across = 1};
+constexpr MmaShape kMma64{
+    .tile = {.rows = 128, .columns = 64, .depth_bytes = 64, .stages = 4, .blocks = 3},
+    .warps_down = 4,
+    .warps_across = 1};
+constexpr MmaShape kMma128{
+    .tile = {.rows = 128, .columns = 128, .depth_bytes = 64, .stages = 4, .blocks = 2},
+    .warps_down = 4,
+    .warps_across = 2};
+
+// Fma has tiles of few rows, since the fewer rows a tile has, the more offsets all of them lack.
+constexpr FmaShape kFma32{
+    .tile = {.rows = 32, .columns = 32, .depth_bytes = 64, .stages = 3, .blocks = 8},
+    .thread_rows = 4,
+    .thread_columns = 4};
+constexpr FmaShape kFma64{
+    .tile = {.rows = 32, .columns = 64, .depth_bytes = 64, .stages = 3, .blocks = 8},
+    .thread_rows = 4,
+    .thread_columns = 8};
+constexpr FmaShape kFma128{
+    .tile = {.rows = 32, .columns = 128, .depth_bytes = 64, .stages = 3, .blocks = 6},
+    .thread_rows = 8,
+    .thread_columns = 8};
+constexpr FmaShape kFma256{
+    .tile = {.rows = 16, .columns = 256, .depth_bytes = 64, .stages = 2, .blocks = 6},
+    .thread_rows = 8,
+    .thread_columns = 8};
+constexpr FmaShape kFma256Deep{
+    .tile = {.rows = 32, .columns = 256, .depth_bytes = 128, .stages = 2, .blocks = 3},
+    .thread_rows = 8,
+    .thread_columns = 8};
+/// For float64, and for half precision without tensor cores.
+constexpr FmaShape kFmaOtherTypes{
+    .tile = {.rows = 32, .columns = 64, .depth_bytes = 64, .stages = 3, .blocks = 1},
+    .thread_rows = 4,
+    .thread_columns = 8};
 
 /// The one of `widths` that covers the outputs at the least cost. Each tile gathers its rows anew,
 /// which costs about as much as 32 more columns.
@@ -26,6 +68,7 @@ int best_width(const GatherProduct& product, std::initializer_list<int> widths) 
   return std::min(widths, [&](int a, int b) { return cost(a) < cost(b); });
 }
 
+/// Whether there are enough rows to give every multiprocessor a tile of 128.
 bool fills_device(const Context& context, const GatherProduct& product) {
   return product.likely_rows() > 128 * processor_count(context);
 }
@@ -35,13 +78,13 @@ void launch_wgmma(Context& context, const GatherProduct& product) {
   switch (fills_device(context, product) ? best_width(product, {256, 128, 96, 64})
                                          : best_width(product, {128, 96, 64})) {
     case 64:
-      return launch_tiles<Wgmma<Shape<T, 64, 64, 128, 3, 4>, 0>>(context, product);
+      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma64>>(context, product);
     case 96:
-      return launch_tiles<Wgmma<Shape<T, 128, 96, 64, 4, 3>, 0>>(context, product);
+      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma96>>(context, product);
     case 128:
-      return launch_tiles<Wgmma<Shape<T, 128, 128, 128, 3, 2>, 0>>(context, product);
+      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma128>>(context, product);
     default:
-      return launch_tiles<Wgmma<Shape<T, 128, 256, 128, 4, 1>, 1>>(context, product);
+      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma256>>(context, product);
   }
 }
 
@@ -49,37 +92,38 @@ template <class T>
 void launch_mma(Context& context, const GatherProduct& product) {
   switch (best_width(product, {128, 64, 32})) {
     case 32:
-      return launch_tiles<Mma<Shape<T, 64, 32, 64, 3, 8>, 4, 1>>(context, product);
+      return launch_tiles<Mma<T, Layout::by_result, kMma32>>(context, product);
     case 64:
-      return launch_tiles<Mma<Shape<T, 128, 64, 64, 4, 3>, 4, 1>>(context, product);
+      return launch_tiles<Mma<T, Layout::by_result, kMma64>>(context, product);
     default:
-      return launch_tiles<Mma<Shape<T, 128, 128, 64, 4, 2>, 4, 2>>(context, product);
+      return launch_tiles<Mma<T, Layout::by_result, kMma128>>(context, product);
   }
 }
 
 template <class T>
 void launch_fma(Context& context, const GatherProduct& product) {
   if constexpr (!std::is_same_v<T, float>) {
-    launch_tiles<Fma<FmaShape<T, 32, 64, 3, 1>, 4, 8>>(context, product);
+    launch_tiles<Fma<T, Layout::by_result, kFmaOtherTypes>>(context, product);
   } else {
-    // Low tiles skip the most. With few rows, deep steps or narrow tiles keep more warps busy.
+    // With few rows, deep steps or narrow tiles keep more warps busy.
     const int width = best_width(product, {256, 128, 64, 32});
-    const bool has_room = newest_path(context) != Path::fma;  // Turing lacks the shared memory.
+    // Turing, whose newest path is fma, has too little shared memory for kFma256Deep.
+    const bool has_room = newest_path(context) != Path::fma;
     if (width == 256 && has_room && !fills_device(context, product)) {
-      return launch_tiles<Fma<FmaShape<T, 32, 256, 2, 3, 128>, 8, 8>>(context, product);
+      return launch_tiles<Fma<T, Layout::by_result, kFma256Deep>>(context, product);
     }
     const int64_t tiles = int64_t{ceil_div(product.likely_rows(), 32)} * product.weight.groups *
                           ceil_div(product.weight.outputs, 64);
     const int widest = tiles < processor_count(context) ? 32 : 64;
     switch (fills_device(context, product) ? width : std::min(width, widest)) {
       case 32:
-        return launch_tiles<Fma<FmaShape<T, 32, 32, 3, 8>, 4, 4>>(context, product);
+        return launch_tiles<Fma<T, Layout::by_result, kFma32>>(context, product);
       case 64:
-        return launch_tiles<Fma<FmaShape<T, 32, 64, 3, 8>, 4, 8>>(context, product);
+        return launch_tiles<Fma<T, Layout::by_result, kFma64>>(context, product);
       case 128:
-        return launch_tiles<Fma<FmaShape<T, 32, 128, 3, 6>, 8, 8>>(context, product);
+        return launch_tiles<Fma<T, Layout::by_result, kFma128>>(context, product);
       default:
-        return launch_tiles<Fma<FmaShape<T, 16, 256, 2, 6>, 8, 8>>(context, product);
+        return launch_tiles<Fma<T, Layout::by_result, kFma256>>(context, product);
     }
   }
 }
@@ -96,8 +140,11 @@ void launch_gather_product(Context& context, GatherProduct product) {
   product.features = in_whole_chunks(context, product.type, product.features);
   with_float(product.type, [&]<class T>(T) {
     if constexpr (!std::is_same_v<T, double>) {
-      if (product.path != Path::fma) {
-        return (product.path == Path::wgmma ? launch_wgmma<T> : launch_mma<T>)(context, product);
+      if (product.path == Path::wgmma) {
+        return launch_wgmma<T>(context, product);
+      }
+      if (product.path == Path::mma) {
+        return launch_mma<T>(context, product);
       }
     }
     launch_fma<T>(context, product);

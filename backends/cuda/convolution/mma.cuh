@@ -19,10 +19,19 @@ __device__ inline uint32_t rounded_to_tf32(uint32_t bits) {
   return bits;
 }
 
-/// mma.sync on float16, bfloat16 or TF32, with kWarpsDown x kWarpsAcross warps.
-template <class Shape, int kWarpsDown, int kWarpsAcross>
-class Mma : public Shape, public SynchronousMath {
-  using T = typename Shape::Element;
+struct MmaShape {
+  TileShape tile;
+  int warps_down;  ///< that divide the tile's rows among them
+  int warps_across;
+};
+
+/// The Math (see tile.cuh) of mma.sync, for float16, bfloat16 and TF32 on Ampere and newer. A warp
+/// holds a few bands of 16 rows by a few strips of 16 columns.
+template <class T, Layout kLayout, MmaShape kShape>
+class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public SynchronousMath {
+  using Shape = Tiling<T, kShape.tile, for_tensor_cores(kLayout)>;
+  static constexpr int kWarpsDown = kShape.warps_down;
+  static constexpr int kWarpsAcross = kShape.warps_across;
   static constexpr int kBands = Shape::kRows / kWarpsDown / kBandRows;
   static constexpr int kStrips = Shape::kColumns / kWarpsAcross / 16;
   static constexpr int kSliceDepth = 2 * Shape::kChunkElements;

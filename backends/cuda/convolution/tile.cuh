@@ -37,26 +37,48 @@ struct Tile {
   }
 };
 
-/// The shape of a block's work: a kRows x kColumns result, summed in steps of kDepth. A step
-/// multiplies a left tile by a right one.
-template <class T, int kRows_, int kColumns_, int kDepth_, int kStages_, int kBlocks_,
-          Layout kLeft_, Layout kRight_ = kLeft_, bool kSwizzled = true>
+/// The shape of a block's work: a result of `rows` x `columns`, whose sums are made in steps. A
+/// step multiplies a left tile by a right one, and the shared memory that holds both is a stage.
+struct TileShape {
+  int rows;
+  int columns;
+  int depth_bytes;  ///< the terms that a step adds to each sum, times the size of a value
+  int stages;       ///< in the pipeline
+  int blocks;       ///< that are to share a multiprocessor, which limits their registers
+};
+
+/// How the two tiles of a stage lie in shared memory.
+struct StageLayout {
+  Layout left;
+  Layout right;
+  bool swizzled;
+};
+
+/// What tensor cores read: swizzled tiles that both have the same layout.
+constexpr StageLayout for_tensor_cores(Layout layout) {
+  return {.left = layout, .right = layout, .swizzled = true};
+}
+
+/// The constants and tile types that follow from a shape, for values of type `T`.
+template <class T, TileShape kShape, StageLayout kStage>
 struct Tiling {
   using Element = T;
-  static constexpr int kRows = kRows_;
-  static constexpr int kColumns = kColumns_;
-  static constexpr int kDepth = kDepth_;
-  static constexpr int kStages = kStages_;
-  static constexpr int kBlocks = kBlocks_;  ///< that share a multiprocessor
-  static constexpr bool kTransposed = kLeft_ == Layout::by_depth;
-  static constexpr Layout kRight = kRight_;
+  static constexpr int kRows = kShape.rows;
+  static constexpr int kColumns = kShape.columns;
+  static constexpr int kDepth = kShape.depth_bytes / sizeof(T);
+  static constexpr int kStages = kShape.stages;
+  static constexpr int kBlocks = kShape.blocks;
+  static constexpr Layout kLeft = kStage.left;
+  static constexpr Layout kRight = kStage.right;
+  static constexpr bool kSwizzled = kStage.swizzled;
+  static constexpr bool kTransposed = kLeft == Layout::by_depth;
   static constexpr int kChunkElements = kChunkBytes / sizeof(T);
 
   template <int kExtent, Layout kLayout>
   using Operand =
       std::conditional_t<kLayout == Layout::by_depth, Tile<kDepth, kExtent * sizeof(T), kSwizzled>,
                          Tile<kExtent, kDepth * sizeof(T), kSwizzled>>;
-  using Left = Operand<kRows, kLeft_>;
+  using Left = Operand<kRows, kLeft>;
   using Right = Operand<kColumns, kRight>;
   static constexpr int kStageBytes = Left::kBytes + Right::kBytes;
 };

@@ -5,11 +5,18 @@
 
 namespace voxops::cuda {
 
-/// Hopper's wgmma, with a warpgroup for each 64 rows. It reads shared memory by itself, so with
-/// kLag_ = 1 a step's barrier and copies hide behind the step before.
-template <class Shape, int kLag_>
-class Wgmma : public Shape {
-  using T = typename Shape::Element;
+struct WgmmaShape {
+  TileShape tile;
+  /// How many steps may still be multiplying when the next begins. wgmma reads shared memory by
+  /// itself, so with 1 a step's barrier and copies hide behind the step before. That takes a stage
+  /// away from the copies in flight.
+  int lag = 0;
+};
+
+/// The Math (see tile.cuh) of Hopper's wgmma. Each warpgroup, of four warps, holds 64 whole rows.
+template <class T, Layout kLayout, WgmmaShape kShape>
+class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
+  using Shape = Tiling<T, kShape.tile, for_tensor_cores(kLayout)>;
   static constexpr int kGroupRows = 64;
   static constexpr int kGroupThreads = 4 * kWarpSize;
   static constexpr int kSliceDepth = 2 * Shape::kChunkElements;
@@ -25,7 +32,7 @@ class Wgmma : public Shape {
 #else
   static constexpr bool kAvailable = false;
 #endif
-  static constexpr int kLag = kLag_;
+  static constexpr int kLag = kShape.lag;
   static constexpr bool kAsynchronous = true;
   static constexpr bool kFedInBulk = true;
 
