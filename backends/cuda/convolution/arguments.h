@@ -55,21 +55,56 @@ struct Output {
   }
 };
 
+/// Where the neighbours of an output row come from. A kernel branches on the kind once for each 32
+/// offsets, outside its main loop. As a template parameter, the kind would double the kernels that
+/// are slowest to compile.
+class Neighbors {
+ public:
+  /// A sparse convolution reads them from a table [rows, volume], in which an entry out of range is
+  /// a gap.
+  static constexpr Neighbors from_table(const int32_t* entries) {
+    return Neighbors(Kind::table, entries, {});
+  }
+
+  /// A masked convolution computes them from the number of a pixel.
+  static constexpr Neighbors from_window(const Window& window) {
+    return Neighbors(Kind::window, nullptr, window);
+  }
+
+  constexpr bool is_window() const { return kind_ == Kind::window; }
+
+  // Each of these two has a meaning only for its own kind.
+  constexpr const int32_t* table() const { return table_; }
+  constexpr const Window& window() const { return window_; }
+
+ private:
+  enum class Kind : std::uint8_t { table, window };
+
+  constexpr Neighbors(Kind kind, const int32_t* table, const Window& window)
+      : kind_(kind), table_(table), window_(window) {}
+
+  Kind kind_;
+  const int32_t* table_;
+  Window window_;
+};
+
+/// Output row m is the sum, over the offsets k, of m's neighbour at k times weight[k].
 struct GatherProduct {
   FloatType type;
   Path path;
   GroupedRows features;
   Weight weight;
-  const int32_t* table;  ///< [rows, weight.volume], or null for a masked convolution
-  Window window;         ///< which has this in its place
-  int rows;
-  /// [rows]: the rows to compute, with similar ones together, and then -1. Null stands for all.
+  Neighbors neighbors;
+  int rows;  ///< of the output
+  /// [rows]: the rows in the order in which tiles take them, or null for their own order. A masked
+  /// convolution lists only its active pixels, and then -1. Its other rows get zeros.
   const int32_t* order;
   Output output;
 
-  /// Then the order lists only some rows, and the others get zeros.
-  constexpr bool is_masked() const { return table == nullptr; }
-  /// To compute. Only the speed depends on it.
+  constexpr bool is_masked() const { return neighbors.is_window(); }
+
+  /// A guess at the number of rows to compute, for choosing a tile. The true number of a mask's
+  /// active pixels stays on the device.
   constexpr int likely_rows() const { return is_masked() ? rows / 4 : rows; }
 
   /// The row at a place in the order, or -1.

@@ -19,7 +19,7 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
     for (int input = 0; input < weight.inputs; ++input) {
       const T* features = static_cast<const T*>(product.features.data) + input;
       for_each_neighbor(
-          product.table + row * volume, volume, product.features.count,
+          product.neighbors.table() + row * volume, volume, product.features.count,
           [&](int source) { return sums.load(features + source * product.features.pitch()); },
           [&](int offset, int /*source*/, const auto& values) { sums.add(offset, input, values); });
     }

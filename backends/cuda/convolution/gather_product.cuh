@@ -57,7 +57,10 @@ class ProductBlock {
     const int place = warp_id() * kRowsPerWarp + lane_id();
     const bool has_place = warp_id() < kTableWarps && lane_id() < kRowsPerWarp;
     const int row = has_place ? product_.row_at(tile_.first_row + place) : -1;
-    // One block outlasts the zeroing.
+    // In a masked convolution, the tiles after the last active pixel have nothing to do. Block 0
+    // stays even then, to reach the wait below. This kernel overlaps zero_unlisted, and the
+    // stream's next kernel waits for this one alone: if every block left early, it could read the
+    // output before the zeros were written.
     if (product_.is_masked() && blockIdx.x > 0 && product_.row_at(tile_.first_row) < 0) {
       return;
     }
@@ -73,7 +76,7 @@ class ProductBlock {
       multiply_round(math, feed, first);
     }
     math.store(shared_.sums, kSumsPitch);
-    wait_for_overlapped_kernel();
+    wait_for_overlapped_kernel();  // Otherwise zero_unlisted could overwrite the results.
     __syncthreads();
     write_outputs();
   }
@@ -124,14 +127,15 @@ class ProductBlock {
     row = max(row, 0);
     const auto from = [](auto value, int lane) { return __shfl_sync(kFullWarp, value, lane); };
     if (product_.is_masked()) {
-      const Window::Corner corner = product_.window.corner_of(row);
-      const Window::Tap tap = product_.window.tap_of(offset);
+      const Window& window = product_.neighbors.window();
+      const Window::Corner corner = window.corner_of(row);
+      const Window::Tap tap = window.tap_of(offset);
       share_sources(wanted, has_offset, [&](int i) {
-        return product_.window.source({from(corner.first, i), from(corner.y, i), from(corner.x, i)},
-                                      tap);
+        return window.source(
+            {.first = from(corner.first, i), .y = from(corner.y, i), .x = from(corner.x, i)}, tap);
       });
     } else {
-      const char* column = kept(reinterpret_cast<const char*>(product_.table + offset));
+      const char* column = kept(reinterpret_cast<const char*>(product_.neighbors.table() + offset));
       const uint32_t pitch = volume * sizeof(int32_t);
       share_sources(wanted, has_offset, [&](int i) {
         const uint32_t theirs = from(row, i);
@@ -290,7 +294,8 @@ void launch_tiles(Context& context, const GatherProduct& product) {
       {.blocks = int64_t{ceil_div(product.rows, Math::kRows)} * tiled.column_tiles * weight.groups,
        .threads = Math::kThreads,
        .shared_bytes = ProductBlock<Math>::shared_bytes(weight.volume),
-       .most_shared_bytes = ProductBlock<Math>::shared_bytes(),
+       .shared_bytes_limit = ProductBlock<Math>::shared_bytes(),
+       .prefers_shared_memory = true,
        .overlaps = overlaps_its_preparation(context, product)},
       tiled);
 }

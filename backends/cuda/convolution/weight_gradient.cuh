@@ -123,7 +123,8 @@ void launch_tiles(Context& context, WeightGradient gradient) {
                                        {.blocks = tiles * gradient.pairs.shares,
                                         .threads = Math::kThreads,
                                         .shared_bytes = kSharedBytes,
-                                        .most_shared_bytes = kSharedBytes},
+                                        .shared_bytes_limit = kSharedBytes,
+                                        .prefers_shared_memory = true},
                                        gradient, partials);
   launch_sum_partials(context, gradient, partials);
 }

@@ -122,8 +122,7 @@ void launch_masked_tiles(Context& context, const MaskedConvolution& arguments) {
                                   .path = arguments.path,
                                   .features = input_rows(context, arguments, active),
                                   .weight = arguments.weight,
-                                  .table = nullptr,
-                                  .window = arguments.window,
+                                  .neighbors = Neighbors::from_window(arguments.window),
                                   .rows = arguments.output_pixels,
                                   .order = active.order,
                                   .output = arguments.output});

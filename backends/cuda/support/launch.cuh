@@ -49,9 +49,10 @@ __device__ void for_each_item(int64_t count, const Body& body) {
   }
 }
 
-/// A positive number that is worked out at its first use on each device.
+/// Work that is done at its first use on each device. Threads that race may each do it.
 class OncePerDevice {
  public:
+  /// The result of compute(), which must be positive.
   template <class Compute>
   int get(const Context& context, const Compute& compute) {
     std::atomic<int>& value = values_.at(context.device());
@@ -59,6 +60,14 @@ class OncePerDevice {
       value = compute();
     }
     return value;
+  }
+
+  template <class Action>
+  void run(const Context& context, const Action& action) {
+    get(context, [&] {
+      action();
+      return 1;
+    });
   }
 
  private:
@@ -75,15 +84,23 @@ inline int processor_count(const Context& context) {
   });
 }
 
+/// How to launch a kernel. `shared_bytes_limit` and `prefers_shared_memory` are properties of the
+/// kernel, set at its first launch on a device, so all of its launches must agree on them.
 struct Grid {
   int64_t blocks;
   int layers = 1;  ///< gridDim.y
   int threads = kBlockThreads;
-  int shared_bytes = 0;
-  int most_shared_bytes = 0;  ///< in any launch of the kernel
-  bool overlaps = false;      ///< may start once the kernel before lets it; Hopper only
+  int shared_bytes = 0;  ///< of dynamic shared memory, in this launch
+  /// The most that any launch asks for. It is needed above CUDA's default limit of 48 KiB.
+  int shared_bytes_limit = 0;
+  /// Gives as much of a multiprocessor's L1 cache as possible to shared memory.
+  bool prefers_shared_memory = false;
+  /// Lets the kernel start once the one before it has called let_next_kernel_overlap(). It must
+  /// then call wait_for_overlapped_kernel() before it touches that kernel's data. Hopper only.
+  bool overlaps = false;
 };
 
+/// Allows the stream's next kernel to start early, if that is launched with Grid::overlaps.
 __device__ inline void let_next_kernel_overlap() {
   if constexpr (kArchitecture >= 900) {
     asm volatile("griddepcontrol.launch_dependents;");
@@ -97,24 +114,31 @@ __device__ inline void wait_for_overlapped_kernel() {
   }
 }
 
-/// Launches nothing if there are no blocks.
+/// Sets the properties of a kernel that `grid` asks for, once on each device.
+template <auto kKernel>
+void configure_kernel(const Context& context, const char* name, const Grid& grid) {
+  static OncePerDevice configured;
+  configured.run(context, [&] {
+    if (grid.shared_bytes_limit > 0) {
+      context.check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                         grid.shared_bytes_limit),
+                    name);
+    }
+    if (grid.prefers_shared_memory) {
+      context.check(cudaFuncSetAttribute(kKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                         cudaSharedmemCarveoutMaxShared),
+                    name);
+    }
+  });
+}
+
+/// Launches `kKernel` on the context's stream, unless there are no blocks. An error quotes `name`.
 template <auto kKernel, class... Arguments>
 void launch_blocks(const Context& context, const char* name, Grid grid, Arguments... arguments) {
   if (grid.blocks == 0) {
     return;
   }
-  if (grid.most_shared_bytes > 0) {
-    static OncePerDevice allowed;
-    allowed.get(context, [&] {
-      context.check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                         grid.most_shared_bytes),
-                    name);
-      context.check(cudaFuncSetAttribute(kKernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                         cudaSharedmemCarveoutMaxShared),
-                    name);
-      return grid.most_shared_bytes;
-    });
-  }
+  configure_kernel<kKernel>(context, name, grid);
   context.check(grid.blocks <= INT32_MAX ? cudaSuccess : cudaErrorInvalidConfiguration, name);
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                               .val = {.programmaticStreamSerializationAllowed = 1}};
