@@ -8,6 +8,12 @@
 
 namespace voxops::cuda {
 
+/// Reads through the read-only cache, which __ldg() offers only for built-in types.
+__device__ inline Pair read_pair(const Pair* pair) {
+  const int2 words = __ldg(reinterpret_cast<const int2*>(pair));
+  return {.source = words.x, .target = words.y};
+}
+
 /// A thread's part in gathering one operand: the same chunk of each panel of a row.
 template <class Operand, class T>
 class PanelGather {
@@ -64,17 +70,19 @@ __device__ void multiply_share(const WeightGradient& gradient, const Partials& p
   const int my_row = threadIdx.x / Left::kPanelChunks;
 
   gradient.pairs.for_each_of_share(rest, [&](const PairList::Segment& segment) {
-    // Each step's pairs are read one step early.
-    const auto* next = reinterpret_cast<const int2*>(gradient.pairs.pairs) + segment.begin + my_row;
-    int64_t left = segment.end - segment.begin - my_row;
-    int2 pairs[kPasses];
+    // A step's pairs are read one step early, so that its copies need not wait for them.
+    const Pair* next = gradient.pairs.pairs + segment.begin + my_row;
+    int64_t remaining = segment.end - segment.begin - my_row;
+    Pair pairs[kPasses];
     const auto read_pairs = [&] {
+      constexpr Pair kGap{.source = -1, .target = -1};
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        pairs[pass] = pass * kRowsPerPass < left ? __ldg(next + pass * kRowsPerPass) : int2{-1, -1};
+        pairs[pass] =
+            pass * kRowsPerPass < remaining ? read_pair(next + pass * kRowsPerPass) : kGap;
       }
       next += Math::kDepth;
-      left -= Math::kDepth;
+      remaining -= Math::kDepth;
     };
     const auto fetch = [&](int number) {
       char* stage = dynamic_shared_memory() + number * Math::kStageBytes;

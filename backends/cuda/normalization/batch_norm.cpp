@@ -19,6 +19,14 @@ Normalization normalization(const Tensor& features, const Tensor& weight, const 
           .output = output.mutable_data_ptr()};
 }
 
+RunningStatistics running_statistics(const Tensor& mean, const Tensor& variance, double eps) {
+  return {.mean = mean.data_ptr(), .variance = variance.data_ptr(), .eps = static_cast<float>(eps)};
+}
+
+BatchStatistics batch_statistics(const Tensor& mean, const Tensor& inverse_deviation) {
+  return {.mean = mean.data_ptr<float>(), .inverse_deviation = inverse_deviation.data_ptr<float>()};
+}
+
 std::tuple<Tensor, Tensor, Tensor> batch_norm_forward(
     const Tensor& features, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
     const Tensor& running_var, const Tensor& batches, double momentum, double eps) {
@@ -26,10 +34,12 @@ std::tuple<Tensor, Tensor, Tensor> batch_norm_forward(
   const Tensor output = allocate(features.sizes(), features.scalar_type());
   const Tensor mean = allocate(weight.sizes(), at::kFloat);
   const Tensor inverse_deviation = allocate(weight.sizes(), at::kFloat);
-  launch_batch_norm(context, normalization(features, weight, output), bias.const_data_ptr(),
-                    {running_mean.data_ptr(), running_var.data_ptr(), static_cast<float>(eps)},
-                    batches.data_ptr<int64_t>(), static_cast<float>(momentum),
-                    {mean.data_ptr<float>(), inverse_deviation.data_ptr<float>()});
+  launch_batch_norm(context, normalization(features, weight, output),
+                    {.bias = bias.const_data_ptr(),
+                     .running = running_statistics(running_mean, running_var, eps),
+                     .batches = batches.data_ptr<int64_t>(),
+                     .momentum = static_cast<float>(momentum),
+                     .batch = batch_statistics(mean, inverse_deviation)});
   return {output, mean, inverse_deviation};
 }
 
@@ -41,9 +51,10 @@ std::tuple<Tensor, Tensor, Tensor> batch_norm_backward(const Tensor& grad, const
   const Tensor of_weight = allocate(weight.sizes(), weight.scalar_type());
   const Tensor of_bias = allocate(weight.sizes(), weight.scalar_type());
   launch_batch_norm_backward(context, normalization(features, weight, of_features),
-                             grad.const_data_ptr(),
-                             {mean.data_ptr<float>(), inverse_deviation.data_ptr<float>()},
-                             of_weight.data_ptr(), of_bias.data_ptr());
+                             {.grad = grad.const_data_ptr(),
+                              .batch = batch_statistics(mean, inverse_deviation),
+                              .grad_weight = of_weight.data_ptr(),
+                              .grad_bias = of_bias.data_ptr()});
   return {of_features, of_weight, of_bias};
 }
 
@@ -51,9 +62,9 @@ Tensor batch_norm_inference(const Tensor& features, const Tensor& weight, const 
                             const Tensor& running_mean, const Tensor& running_var, double eps) {
   Context context;
   Tensor output = allocate(features.sizes(), features.scalar_type());
-  launch_batch_norm_inference(
-      context, normalization(features, weight, output), bias.const_data_ptr(),
-      {running_mean.data_ptr(), running_var.data_ptr(), static_cast<float>(eps)});
+  launch_batch_norm_inference(context, normalization(features, weight, output),
+                              bias.const_data_ptr(),
+                              running_statistics(running_mean, running_var, eps));
   return output;
 }
 

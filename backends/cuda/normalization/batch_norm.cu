@@ -1,4 +1,6 @@
-// Batch normalisation in one launch each way: sums per block, totals per channel, then the output.
+// Batch normalisation in one cooperative kernel each way. Threads sum their rows in float32, blocks
+// and then the grid add those sums in float64 and in a fixed order, and a second pass over the rows
+// writes the output.
 
 #include "normalization/batch_norm.h"
 #include "support/dtypes.cuh"
@@ -6,6 +8,66 @@
 
 namespace voxops::cuda {
 namespace {
+
+// The records below each describe one channel. Their alignment lets one instruction move them.
+
+/// The sums of some rows' distances from an anchor value, and of the squares of those distances.
+struct Distances {
+  float sum;
+  float squares;
+};
+
+/// The mean of some rows, and the sum of their squared distances from it.
+struct alignas(8) Moments {
+  float mean;
+  float squares;
+};
+
+/// The sums of some rows' values, and of their squares.
+struct alignas(16) PowerSums {
+  double values;
+  double squares;
+
+  __device__ PowerSums operator+(const PowerSums& other) const {
+    return {.values = values + other.values, .squares = squares + other.squares};
+  }
+
+  /// The record of the lane that is `distance` above this one.
+  __device__ PowerSums shuffled_down(int distance) const {
+    return {.values = __shfl_down_sync(kFullWarp, values, distance),
+            .squares = __shfl_down_sync(kFullWarp, squares, distance)};
+  }
+};
+
+/// The sums over some rows that the backward pass needs.
+template <class Number>
+struct alignas(2 * sizeof(Number)) GradientSums {
+  Number grad;
+  Number weighted;  ///< of grad * (feature - mean)
+
+  __device__ GradientSums operator+(const GradientSums& other) const {
+    return {.grad = grad + other.grad, .weighted = weighted + other.weighted};
+  }
+
+  __device__ GradientSums shuffled_down(int distance) const {
+    return {.grad = __shfl_down_sync(kFullWarp, grad, distance),
+            .weighted = __shfl_down_sync(kFullWarp, weighted, distance)};
+  }
+};
+
+/// The output is (feature - mean) * scale + shift.
+struct Affine {
+  float mean;
+  float scale;
+  float shift;
+};
+
+/// The straight line that fits the gradient best: mean_grad + (feature - mean) * slope. The
+/// features' gradient is what this line leaves over, scaled.
+struct alignas(8) GradientFit {
+  float mean_grad;
+  float slope;
+};
 
 template <class T>
 __device__ float read_parameter(const Normalization& norm, const void* vector, int channel) {
@@ -22,12 +84,17 @@ __device__ void write_parameter(const Normalization& norm, void* vector, int cha
   }
 }
 
-/// A thread's part of a matrix: one pack of channels, in every so many rows. A block spans a strip
-/// of up to kTeamThreads packs, and as many rows as then fit.
+/// The order of a pass over the rows. A pass backwards after one forwards starts with the rows that
+/// are still in cache.
+enum class Sweep : std::uint8_t { forwards, backwards };
+
+/// A thread's part of a matrix: one pack of channels, in every so many rows. The channels are cut
+/// into strips of up to kTeamThreads packs. A block's threads form `height` lines of `width`, and
+/// in each step a line takes one row of the strip.
 template <class T, int kLanes>
 struct Column {
   using Values = Pack<T, kLanes>;
-  static constexpr int kBatch = 4;
+  static constexpr int kBatch = 4;  ///< reads in flight
 
   int rows;
   int packs;
@@ -35,13 +102,13 @@ struct Column {
   int width = min(packs - first_pack, kTeamThreads);
   int height = kTeamThreads / width;
   int pack = first_pack + threadIdx.x % width;
-  int count = threadIdx.x / width < height ? rows_of(threadIdx.x / width) : 0;
+  int count = threadIdx.x / width < height ? rows_of(threadIdx.x / width) : 0;  ///< of steps
 
   /// Calls body(column) for each strip.
   template <class Body>
   __device__ static void for_each(const Normalization& norm, const Body& body) {
     for (int first = 0; first < norm.channels / kLanes; first += kTeamThreads) {
-      body(Column{norm.rows, norm.channels / kLanes, first});
+      body(Column{.rows = norm.rows, .packs = norm.channels / kLanes, .first_pack = first});
     }
   }
 
@@ -53,6 +120,7 @@ struct Column {
 
   __device__ int channel(int lane) const { return pack * kLanes + lane; }
 
+  /// The number, within the matrix, of the pack that this thread takes in `step`.
   __device__ int64_t place(int step) const {
     return int64_t{(step * gridDim.x + blockIdx.x) * height + threadIdx.x / width} * packs + pack;
   }
@@ -61,11 +129,12 @@ struct Column {
     return static_cast<const Values*>(matrix)[place];
   }
 
-  /// Calls use(place, read(place)) with several reads in flight. Going `backwards` after a pass
-  /// forwards starts with the rows that are still in cache.
+  /// Calls use(place, read(place)) for each of the thread's packs, with several reads in flight.
   template <class Read, class Use>
-  __device__ void visit(bool backwards, const Read& read, const Use& use) const {
-    const auto at = [&](int step) { return place(backwards ? count - 1 - step : step); };
+  __device__ void visit(Sweep sweep, const Read& read, const Use& use) const {
+    const auto at = [&](int step) {
+      return place(sweep == Sweep::backwards ? count - 1 - step : step);
+    };
     for (int first = 0; first < count; first += kBatch) {
       decltype(read(0)) loaded[kBatch];
 #pragma unroll
@@ -81,70 +150,68 @@ struct Column {
     }
   }
 
-  /// Writes this block's sums[channel][block]: those of widen(a thread's pair, its row count).
-  template <class Widen>
-  __device__ void sum_over_block(const float2 (&mine)[kLanes], double2* sums,
+  /// Adds the threads' records, and writes this block's totals to sums[channel][block].
+  /// widen(record, its number of rows) turns a record into a Total. Called by the whole block.
+  template <class Record, class Total, class Widen>
+  __device__ void sum_over_block(const Record (&mine)[kLanes], Total* sums,
                                  const Widen& widen) const {
-    __shared__ float2 pairs[kTeamThreads * kLanes];
+    __shared__ Record records[kTeamThreads * kLanes];
     __shared__ int counts[kTeamThreads];
     __syncthreads();
     counts[threadIdx.x] = count;
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      pairs[threadIdx.x * kLanes + lane] = mine[lane];
+      records[threadIdx.x * kLanes + lane] = mine[lane];
     }
     __syncthreads();
     for (int channel = threadIdx.x; channel < width * kLanes; channel += kTeamThreads) {
-      double2 sum{};
+      Total sum{};
 #pragma unroll 4
       for (int line = 0; line < height; ++line) {
-        const double2 part = widen(pairs[line * width * kLanes + channel], counts[line * width]);
-        sum = {sum.x + part.x, sum.y + part.y};
+        sum = sum + widen(records[line * width * kLanes + channel], counts[line * width]);
       }
       sums[int64_t{first_pack * kLanes + channel} * gridDim.x + blockIdx.x] = sum;
     }
   }
 
-  /// Writes (features - mean) * scale + shift, where coefficients(channel) gives those three.
+  /// Writes the output, with the Affine that coefficients(channel) gives.
   template <class Coefficients>
-  __device__ void normalize(const Normalization& norm, bool backwards,
+  __device__ void normalize(const Normalization& norm, Sweep sweep,
                             const Coefficients& coefficients) const {
-    float3 mine[kLanes];
+    Affine mine[kLanes];
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
       mine[lane] = coefficients(channel(lane));
     }
     visit(
-        backwards, [&](int64_t at) { return load(norm.features, at); },
+        sweep, [&](int64_t at) { return load(norm.features, at); },
         [&](int64_t at, Values values) {
 #pragma unroll
           for (int lane = 0; lane < kLanes; ++lane) {
             values.lane[lane] =
-                (float(values.lane[lane]) - mine[lane].x) * mine[lane].y + mine[lane].z;
+                (float(values.lane[lane]) - mine[lane].mean) * mine[lane].scale + mine[lane].shift;
           }
           static_cast<Values*>(norm.output)[at] = values;
         });
   }
 };
 
-/// Between two barriers, calls finish(channel, total of the blocks' sums) once for each channel.
-template <class Finish>
-__device__ void sum_over_grid(int channels, const double2* sums, const Finish& finish) {
+/// Adds the blocks' sums[channel][block], and calls finish(channel, total) once for each channel.
+/// Called by the whole grid; it begins and ends with a grid barrier.
+template <class Total, class Finish>
+__device__ void sum_over_grid(int channels, const Total* sums, const Finish& finish) {
   grid_barrier();
   for (int channel = warp_id() * gridDim.x + blockIdx.x; channel < channels;
        channel += kTeamWarps * gridDim.x) {
-    double2 total{};
+    Total total{};
 #pragma unroll
     for (int first = 0; first < kMaxTeamBlocks; first += kWarpSize) {
       const unsigned block = first + lane_id();
-      const double2 part =
-          block < gridDim.x ? sums[int64_t{channel} * gridDim.x + block] : double2{};
-      total = {total.x + part.x, total.y + part.y};
+      total = total + (block < gridDim.x ? sums[int64_t{channel} * gridDim.x + block] : Total{});
     }
 #pragma unroll
     for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-      total.x += __shfl_down_sync(kFullWarp, total.x, distance);
-      total.y += __shfl_down_sync(kFullWarp, total.y, distance);
+      total = total + total.shuffled_down(distance);
     }
     if (lane_id() == 0) {
       finish(channel, total);
@@ -154,37 +221,43 @@ __device__ void sum_over_grid(int channels, const double2* sums, const Finish& f
 }
 
 template <class T, int kLanes>
-VOXOPS_COOPERATIVE void batch_norm(Normalization norm, const void* bias, RunningStatistics running,
-                                   int64_t* batches, float momentum, BatchStatistics batch,
-                                   double2* sums) {
+VOXOPS_COOPERATIVE void batch_norm(Normalization norm, NormTraining training, PowerSums* sums) {
   using Part = Column<T, kLanes>;
+  const RunningStatistics& running = training.running;
+  const BatchStatistics& batch = training.batch;
   Part::for_each(norm, [&](const Part& column) {
     // Sums around a thread's first value stay accurate in float32 however large the mean is.
     const auto read = [&](int64_t at) { return Part::load(norm.features, at); };
     const auto anchor = column.count > 0 ? read(column.place(0)) : typename Part::Values{};
-    float2 mine[kLanes] = {};
-    column.visit(false, read, [&](int64_t /*at*/, const auto& values) {
+    Distances distances[kLanes] = {};
+    column.visit(Sweep::forwards, read, [&](int64_t /*at*/, const auto& values) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        const float step = float(values.lane[lane]) - float(anchor.lane[lane]);
-        mine[lane] = {mine[lane].x + step, mine[lane].y + step * step};
+        const float distance = float(values.lane[lane]) - float(anchor.lane[lane]);
+        distances[lane].sum += distance;
+        distances[lane].squares += distance * distance;
       }
     });
+    Moments mine[kLanes];
 #pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {  // Now the mean, and the squares around it.
-      const float drift = mine[lane].x / max(column.count, 1);
-      mine[lane] = {float(anchor.lane[lane]) + drift, mine[lane].y - drift * mine[lane].x};
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const float drift = distances[lane].sum / max(column.count, 1);
+      mine[lane] = {.mean = float(anchor.lane[lane]) + drift,
+                    .squares = distances[lane].squares - drift * distances[lane].sum};
     }
-    column.sum_over_block(mine, sums, [](float2 moments, int count) {
-      const double sum = double{moments.x} * count;
-      return double2{sum, moments.y + sum * moments.x};
+    column.sum_over_block(mine, sums, [](Moments moments, int count) {
+      const double sum = double{moments.mean} * count;
+      return PowerSums{.values = sum, .squares = moments.squares + sum * moments.mean};
     });
   });
-  sum_over_grid(norm.channels, sums, [&](int channel, double2 total) {
-    const double mean = total.x / norm.rows;
-    const double squares = total.y - total.x * mean < 0 ? 0 : total.y - total.x * mean;
+  sum_over_grid(norm.channels, sums, [&](int channel, PowerSums total) {
+    const double mean = total.values / norm.rows;
+    // Rounding can leave the squares around the mean below zero. The comparison keeps a NaN.
+    const double difference = total.squares - total.values * mean;
+    const double squares = difference < 0 ? 0 : difference;
     batch.mean[channel] = mean;
     batch.inverse_deviation[channel] = rsqrt(squares / norm.rows + running.eps);
+    const float momentum = training.momentum;
     const auto update = [&](void* vector, float value) {
       write_parameter<T>(
           norm, vector, channel,
@@ -193,69 +266,78 @@ VOXOPS_COOPERATIVE void batch_norm(Normalization norm, const void* bias, Running
     update(running.mean, mean);
     update(running.variance, squares / (norm.rows - 1));
     if (channel == 0) {
-      ++*batches;
+      ++*training.batches;
     }
   });
   Part::for_each(norm, [&](const Part& column) {
-    column.normalize(norm, true, [&](int channel) {
-      return float3{
-          batch.mean[channel],
-          batch.inverse_deviation[channel] * read_parameter<T>(norm, norm.weight, channel),
-          read_parameter<T>(norm, bias, channel)};
+    column.normalize(norm, Sweep::backwards, [&](int channel) {
+      return Affine{
+          .mean = batch.mean[channel],
+          .scale = batch.inverse_deviation[channel] * read_parameter<T>(norm, norm.weight, channel),
+          .shift = read_parameter<T>(norm, training.bias, channel)};
     });
   });
 }
 
+/// A cooperative kernel with one block on a multiprocessor: it reads two matrices at a time, and
+/// needs more registers than VOXOPS_COOPERATIVE allows.
 template <class T, int kLanes>
-__global__ __launch_bounds__(kTeamThreads,
-                             1) void batch_norm_backward(Normalization norm, const void* grad,
-                                                         BatchStatistics batch, void* grad_weight,
-                                                         void* grad_bias, double2* sums,
-                                                         float2* means) {
+__global__ __launch_bounds__(kTeamThreads, 1) void batch_norm_backward(Normalization norm,
+                                                                       NormBackward backward,
+                                                                       GradientSums<double>* sums,
+                                                                       GradientFit* fits) {
   using Part = Column<T, kLanes>;
+  const BatchStatistics& batch = backward.batch;
   struct Both {
     typename Part::Values grad;
     typename Part::Values features;
   };
   const auto read = [&](int64_t at) {
-    return Both{Part::load(grad, at), Part::load(norm.features, at)};
+    return Both{.grad = Part::load(backward.grad, at), .features = Part::load(norm.features, at)};
   };
   Part::for_each(norm, [&](const Part& column) {
     const auto mean = gather_pack<Pack<float, kLanes>>(batch.mean + column.channel(0), 1, kLanes);
-    float2 mine[kLanes] = {};
-    column.visit(false, read, [&](int64_t /*at*/, const Both& both) {
+    GradientSums<float> mine[kLanes] = {};
+    column.visit(Sweep::forwards, read, [&](int64_t /*at*/, const Both& both) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         const float upstream = both.grad.lane[lane];
-        mine[lane] = {
-            mine[lane].x + upstream,
-            mine[lane].y + upstream * (float(both.features.lane[lane]) - mean.lane[lane])};
+        mine[lane].grad += upstream;
+        mine[lane].weighted += upstream * (float(both.features.lane[lane]) - mean.lane[lane]);
       }
     });
-    column.sum_over_block(mine, sums,
-                          [](float2 pair, int /*count*/) { return double2{pair.x, pair.y}; });
+    column.sum_over_block(mine, sums, [](GradientSums<float> part, int /*count*/) {
+      return GradientSums<double>{.grad = part.grad, .weighted = part.weighted};
+    });
   });
-  sum_over_grid(norm.channels, sums, [&](int channel, double2 total) {
+  sum_over_grid(norm.channels, sums, [&](int channel, GradientSums<double> total) {
     const double inverse = batch.inverse_deviation[channel];
-    write_parameter<T>(norm, grad_bias, channel, total.x);
-    write_parameter<T>(norm, grad_weight, channel, total.y * inverse);
-    means[channel] = {float(total.x / norm.rows), float(total.y * inverse * inverse / norm.rows)};
+    write_parameter<T>(norm, backward.grad_bias, channel, total.grad);
+    write_parameter<T>(norm, backward.grad_weight, channel, total.weighted * inverse);
+    fits[channel] = {.mean_grad = float(total.grad / norm.rows),
+                     .slope = float(total.weighted * inverse * inverse / norm.rows)};
   });
   Part::for_each(norm, [&](const Part& column) {
-    float4 mine[kLanes];  // The mean gradient, the slope, the mean and the scale.
+    struct Coefficients {
+      GradientFit fit;
+      float mean;
+      float scale;
+    };
+    Coefficients mine[kLanes];
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
       const int channel = column.channel(lane);
-      mine[lane] = {
-          means[channel].x, means[channel].y, batch.mean[channel],
-          batch.inverse_deviation[channel] * read_parameter<T>(norm, norm.weight, channel)};
+      mine[lane] = {.fit = fits[channel],
+                    .mean = batch.mean[channel],
+                    .scale = batch.inverse_deviation[channel] *
+                             read_parameter<T>(norm, norm.weight, channel)};
     }
-    column.visit(true, read, [&](int64_t at, Both both) {
+    column.visit(Sweep::backwards, read, [&](int64_t at, Both both) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        const auto [mean_grad, slope, mean, scale] = mine[lane];
-        both.grad.lane[lane] = (float(both.grad.lane[lane]) - mean_grad -
-                                (float(both.features.lane[lane]) - mean) * slope) *
+        const auto [fit, mean, scale] = mine[lane];
+        both.grad.lane[lane] = (float(both.grad.lane[lane]) - fit.mean_grad -
+                                (float(both.features.lane[lane]) - mean) * fit.slope) *
                                scale;
       }
       static_cast<typename Part::Values*>(norm.output)[at] = both.grad;
@@ -268,15 +350,18 @@ __global__ __launch_bounds__(kTeamThreads, 2) void batch_norm_inference(Normaliz
                                                                         const void* bias,
                                                                         RunningStatistics running) {
   Column<T, kLanes>::for_each(norm, [&](const auto& column) {
-    column.normalize(norm, false, [&](int channel) {
+    column.normalize(norm, Sweep::forwards, [&](int channel) {
       const auto of = [&](const void* vector) { return read_parameter<T>(norm, vector, channel); };
-      return float3{of(running.mean), of(norm.weight) * rsqrtf(of(running.variance) + running.eps),
-                    of(bias)};
+      return Affine{.mean = of(running.mean),
+                    .scale = of(norm.weight) * rsqrtf(of(running.variance) + running.eps),
+                    .shift = of(bias)};
     });
   });
 }
 
-/// Calls body(a value of the type, lanes, the items for launch_cooperative()).
+/// Calls body(a value of the features' type, the lanes of a pack, the items for team_blocks()).
+/// `grad` is a further matrix that must allow those lanes, or null. An item is two packs, so that a
+/// thread has a full batch of reads.
 template <class Body>
 void with_columns(const Normalization& norm, const void* grad, const Body& body) {
   with_float(norm.type, [&]<class T>(T) {
@@ -290,28 +375,23 @@ void with_columns(const Normalization& norm, const void* grad, const Body& body)
 
 }  // namespace
 
-void launch_batch_norm(Context& context, const Normalization& norm, const void* bias,
-                       RunningStatistics running, int64_t* batches, float momentum,
-                       BatchStatistics batch) {
-  with_columns(norm, nullptr,
-               [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
-                 const auto [sums] =
-                     context.scratch<double2>(int64_t{norm.channels} * team_blocks(items));
-                 launch_cooperative<batch_norm<T, kLanes>>(context, "batch_norm", items, norm, bias,
-                                                           running, batches, momentum, batch, sums);
-               });
+void launch_batch_norm(Context& context, const Normalization& norm, const NormTraining& training) {
+  const auto run = [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
+    const auto [sums] = context.scratch<PowerSums>(int64_t{norm.channels} * team_blocks(items));
+    launch_cooperative<batch_norm<T, kLanes>>(context, "batch_norm", items, norm, training, sums);
+  };
+  with_columns(norm, nullptr, run);
 }
 
-void launch_batch_norm_backward(Context& context, const Normalization& norm, const void* grad,
-                                BatchStatistics batch, void* grad_weight, void* grad_bias) {
-  with_columns(
-      norm, grad, [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
-        const auto [sums, means] = context.scratch<double2, float2>(
-            int64_t{norm.channels} * team_blocks(items), norm.channels);
-        launch_cooperative<batch_norm_backward<T, kLanes>>(context, "batch_norm_backward", items,
-                                                           norm, grad, batch, grad_weight,
-                                                           grad_bias, sums, means);
-      });
+void launch_batch_norm_backward(Context& context, const Normalization& norm,
+                                const NormBackward& backward) {
+  const auto run = [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
+    const auto [sums, fits] = context.scratch<GradientSums<double>, GradientFit>(
+        int64_t{norm.channels} * team_blocks(items), norm.channels);
+    launch_cooperative<batch_norm_backward<T, kLanes>>(context, "batch_norm_backward", items, norm,
+                                                       backward, sums, fits);
+  };
+  with_columns(norm, backward.grad, run);
 }
 
 void launch_batch_norm_inference(Context& context, const Normalization& norm, const void* bias,

@@ -4,16 +4,17 @@
 
 namespace voxops::cuda {
 
-/// What all three kernels take. `weight` and the other parameters have the features' type, or are
-/// float32.
+/// What all three kernels take.
 struct Normalization {
-  FloatType type;
+  FloatType type;  ///< of the features; never float64
+  /// Whether the parameters, their gradients and the running statistics are float32. If not, they
+  /// have the features' type.
   bool float_parameters;
   int rows;
   int channels;
   const void* features;
   const void* weight;
-  void* output;
+  void* output;  ///< [rows, channels]: the result, or in the backward pass the features' gradient
 };
 
 struct RunningStatistics {
@@ -22,18 +23,31 @@ struct RunningStatistics {
   float eps;
 };
 
+/// What the forward pass of training finds for each channel, and the backward pass reads.
 struct BatchStatistics {
   float* mean;
   float* inverse_deviation;
 };
 
-void launch_batch_norm(Context& context, const Normalization& norm, const void* bias,
-                       RunningStatistics running, int64_t* batches, float momentum,
-                       BatchStatistics batch);
+struct NormTraining {
+  const void* bias;
+  RunningStatistics running;  ///< moved towards the batch's statistics by `momentum`
+  int64_t* batches;           ///< a counter, which goes up by one
+  float momentum;
+  BatchStatistics batch;
+};
 
-/// The output is the features' gradient.
-void launch_batch_norm_backward(Context& context, const Normalization& norm, const void* grad,
-                                BatchStatistics batch, void* grad_weight, void* grad_bias);
+void launch_batch_norm(Context& context, const Normalization& norm, const NormTraining& training);
+
+struct NormBackward {
+  const void* grad;  ///< of the result
+  BatchStatistics batch;
+  void* grad_weight;
+  void* grad_bias;
+};
+
+void launch_batch_norm_backward(Context& context, const Normalization& norm,
+                                const NormBackward& backward);
 
 void launch_batch_norm_inference(Context& context, const Normalization& norm, const void* bias,
                                  RunningStatistics running);

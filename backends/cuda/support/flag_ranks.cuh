@@ -9,8 +9,19 @@ namespace voxops::cuda {
 /// One flag per item, stored so that the flags before any item are counted with a single load.
 struct FlagRanks {
   struct alignas(8) Word {
-    unsigned flags;
-    int before;
+    unsigned flags;  ///< of 32 items
+    int before;      ///< how many items before those are flagged
+  };
+
+  /// Numbers of flagged items, as one block sees them.
+  struct alignas(8) Counts {
+    int in_earlier_blocks;
+    int in_all_blocks;
+
+    __device__ Counts operator+(const Counts& other) const {
+      return {.in_earlier_blocks = in_earlier_blocks + other.in_earlier_blocks,
+              .in_all_blocks = in_all_blocks + other.in_all_blocks};
+    }
   };
 
   Word* words;        ///< [words_for(count)]
@@ -22,6 +33,7 @@ struct FlagRanks {
     return (words[item / kWarpSize].flags >> (item % kWarpSize) & 1) != 0;
   }
 
+  /// How many items before `item` are flagged.
   __device__ int before(int item) const {
     const Word word = words[item / kWarpSize];
     return word.before + __popc(word.flags & ((1U << (item % kWarpSize)) - 1));
@@ -31,17 +43,17 @@ struct FlagRanks {
   /// Afterwards a warp may query its own WarpShare(count), and any item after a grid barrier.
   template <class Flag>
   __device__ int build(int count, const Flag& flag) const {
-    using Reduce = cub::BlockReduce<int2, kTeamThreads>;
+    using Reduce = cub::BlockReduce<Counts, kTeamThreads>;
     __shared__ typename Reduce::TempStorage reduce_storage;
     __shared__ int warp_totals[kTeamWarps];
-    __shared__ int2 before_block_and_total;
+    __shared__ Counts counts;
 
     const WarpShare share(count);
     int seen = 0;
     share.for_each_converged(flag, [&](int item, bool /*exists*/, bool holds) {
       const unsigned flags = __ballot_sync(kFullWarp, holds);
       if (lane_id() == 0) {
-        words[item / kWarpSize] = {flags, seen};
+        words[item / kWarpSize] = {.flags = flags, .before = seen};
       }
       seen += __popc(flags);
     });
@@ -58,21 +70,21 @@ struct FlagRanks {
     }
     grid_barrier();
 
-    static_assert(kMaxTeamBlocks <= kTeamThreads);
+    static_assert(kMaxTeamBlocks <= kTeamThreads, "a thread reads the total of one block");
     const int theirs = threadIdx.x < gridDim.x ? block_totals[threadIdx.x] : 0;
-    const int2 sums = Reduce(reduce_storage)
-                          .Reduce(int2{threadIdx.x < blockIdx.x ? theirs : 0, theirs},
-                                  [](int2 a, int2 b) { return int2{a.x + b.x, a.y + b.y}; });
+    const Counts sums = Reduce(reduce_storage)
+                            .Sum(Counts{.in_earlier_blocks = threadIdx.x < blockIdx.x ? theirs : 0,
+                                        .in_all_blocks = theirs});
     if (threadIdx.x == 0) {
-      before_block_and_total = sums;
+      counts = sums;
     }
     __syncthreads();
     for (int word = share.begin / kWarpSize + lane_id(); word * kWarpSize < share.end;
          word += kWarpSize) {
-      words[word].before += before_block_and_total.x + before_warp;
+      words[word].before += counts.in_earlier_blocks + before_warp;
     }
     __syncwarp();
-    return before_block_and_total.y;
+    return counts.in_all_blocks;
   }
 };
 
