@@ -38,6 +38,9 @@ struct Weight {
   int64_t group_step;
   int64_t input_step;
   int64_t output_step;
+
+  /// Whether each group is one channel, in and out.
+  constexpr bool is_channelwise() const { return inputs == 1 && outputs == 1; }
 };
 
 /// Where results go, and what is applied to them on the way.

@@ -12,6 +12,7 @@
 namespace voxops::cuda {
 namespace {
 
+/// In the order of Path.
 constexpr std::array<std::string_view, 4> kPathNames{"direct", "fma", "mma", "wgmma"};
 
 std::optional<Path> forced_path() {
@@ -19,6 +20,7 @@ std::optional<Path> forced_path() {
   if (name == nullptr || *name == '\0') {
     return std::nullopt;
   }
+  // The search skips "direct", which only the shape of the groups can choose.
   const auto* found = std::find(kPathNames.begin() + 1, kPathNames.end(), name);
   TORCH_CHECK(found != kPathNames.end(), "VOXOPS_CUDA_CONVOLUTION must be fma, mma or wgmma, got '",
               name, "'");
@@ -45,8 +47,9 @@ Path choose_path(const Context& context, FloatType type, int64_t groups, int64_t
     return Path::direct;
   }
   const Path newest = suits_tensor_cores(type) ? newest_path(context) : Path::fma;
-  const bool is_narrow = outputs <= 32;
-  return std::min(newest, forced_path().value_or(is_narrow ? Path::mma : Path::wgmma));
+  // The narrowest tile of wgmma has 64 columns, and that of mma 32.
+  const Path preferred = outputs <= 32 ? Path::mma : Path::wgmma;
+  return std::min(newest, forced_path().value_or(preferred));
 }
 
 REGISTER_DEVICE_IMPL(convolution_path_impl, CUDA, convolution_path);

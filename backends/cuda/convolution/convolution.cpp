@@ -18,7 +18,11 @@ NeighborTable table_of(const Tensor& table, int64_t sources) {
 
 GroupedRows grouped(const Tensor& rows, int64_t groups) {
   const auto channels = static_cast<int>(rows.size(1) / groups);
-  return {rows.const_data_ptr(), rows_of(rows), static_cast<int>(groups), channels, channels};
+  return {.data = rows.const_data_ptr(),
+          .count = rows_of(rows),
+          .groups = static_cast<int>(groups),
+          .channels = channels,
+          .group_pitch = channels};
 }
 
 std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
@@ -41,9 +45,15 @@ std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
   return {pairs, starts};
 }
 
+/// What is applied to the sums before they are stored. The default is nothing.
+struct Epilogue {
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  bool relu = false;
+};
+
 Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& table,
-                at::TensorList plan, const OptionalTensor& bias, const OptionalTensor& residual,
-                bool relu) {
+                at::TensorList plan, const Epilogue& epilogue = {}) {
   TORCH_CHECK(plan.empty() || (plan[0].scalar_type() == at::kInt && plan[0].is_contiguous() &&
                                plan[0].numel() == table.size(0)),
               "convolution: plan must be the one that was made for its table");
@@ -62,16 +72,17 @@ Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& tabl
                 .output = {.data = output.mutable_data_ptr(),
                            .channels = channels,
                            .plane = 1,
-                           .bias = data_or_null(bias),
-                           .residual = data_or_null(residual),
-                           .relu = relu}});
+                           .bias = epilogue.bias,
+                           .residual = epilogue.residual,
+                           .relu = epilogue.relu}});
   return output;
 }
 
 Tensor convolution_forward(const Tensor& features, const Tensor& weight, const Tensor& neighbors,
                            at::TensorList plan, const OptionalTensor& bias,
                            const OptionalTensor& residual, bool relu) {
-  return multiply(features, weight_of(weight), neighbors, plan, bias, residual, relu);
+  return multiply(features, weight_of(weight), neighbors, plan,
+                  {.bias = data_or_null(bias), .residual = data_or_null(residual), .relu = relu});
 }
 
 Tensor convolution_backward_input(const Tensor& grad, const Tensor& weight, const Tensor& reverse,
@@ -84,7 +95,7 @@ Tensor convolution_backward_input(const Tensor& grad, const Tensor& weight, cons
                       (transposed.volume - 1) * transposed.offset_step * weight.element_size();
     transposed.offset_step *= -1;
   }
-  return multiply(grad, transposed, reverse, plan, {}, {}, false);
+  return multiply(grad, transposed, reverse, plan);
 }
 
 Tensor convolution_backward_weight(const Tensor& features, const Tensor& grad,

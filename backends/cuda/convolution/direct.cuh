@@ -76,7 +76,7 @@ template <class Body>
 void with_direct_sums(FloatType type, const Weight& weight, const void* rows, const Output& output,
                       const Body& body) {
   with_float(type, [&]<class T>(T) {
-    if (weight.inputs * weight.outputs == 1 && is_aligned<T>(output.channels, {rows}) &&
+    if (weight.is_channelwise() && is_aligned<T>(output.channels, {rows}) &&
         moves_in_packs<T>(output, output.channels)) {
       body(T{}, std::true_type{});
     } else {

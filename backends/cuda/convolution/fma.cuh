@@ -41,7 +41,9 @@ class Fma : public Tiling<T, kShape.tile, for_fma(kLayout)>, public SynchronousM
   static constexpr bool kFedInBulk = true;
 
   __device__ void multiply(const char* stage, unsigned bands) {
-    if ((bands >> (warp_row() / kBandRows)) % (1U << ceil_div(kWarpRows, kBandRows)) == 0) {
+    const unsigned from_my_first_band = bands >> (warp_row() / kBandRows);
+    const unsigned mine = from_my_first_band % (1U << ceil_div(kWarpRows, kBandRows));
+    if (mine == 0) {
       return;
     }
 #pragma unroll 4

@@ -281,13 +281,13 @@ __global__ __launch_bounds__(Math::kThreads, Math::kBlocks) void gather_product(
 template <class Math>
 void launch_tiles(Context& context, const GatherProduct& product) {
   const Weight& weight = product.weight;
-  const TiledProduct tiled{
-      product,
-      packed_weight(context, product, Math::kColumns, Math::kDepth, Math::kRight),
-      ceil_div(weight.outputs, Math::kColumns),
-      ceil_div(weight.inputs, Math::kDepth),
-      static_cast<uint32_t>(product.features.pitch() * size_of(product.type)),
-      moves_in_packs<typename Math::Element>(product.output, weight.outputs)};
+  TiledProduct tiled{product};
+  tiled.packed_weight = packed_weight(
+      context, product, {.columns = Math::kColumns, .depth = Math::kDepth, .layout = Math::kRight});
+  tiled.column_tiles = ceil_div(weight.outputs, Math::kColumns);
+  tiled.depth_steps = ceil_div(weight.inputs, Math::kDepth);
+  tiled.row_bytes = static_cast<uint32_t>(product.features.pitch() * size_of(product.type));
+  tiled.in_packs = moves_in_packs<typename Math::Element>(product.output, weight.outputs);
   launch_zero_unlisted(context, product);
   launch_blocks<gather_product<Math>>(
       context, "gather_product",

@@ -63,8 +63,9 @@ VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, int* of_warp, int64_t* o
       counts[warp] = in_block[warp * volume + offset];
     }
 #pragma unroll
-    for (int warp = 0; warp < kTeamWarps; before += counts[warp++]) {
+    for (int warp = 0; warp < kTeamWarps; ++warp) {
       in_block[warp * volume + offset] = before;
+      before += counts[warp];
     }
     of_block[offset * gridDim.x + blockIdx.x] = before;
   }
@@ -85,7 +86,8 @@ VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, int* of_warp, int64_t* o
   for (int offset = lane_id(); offset < volume; offset += kWarpSize) {
     Pair* next = pairs + starts[offset] + of_block[offset * gridDim.x + blockIdx.x] +
                  in_block[warp_id() * volume + offset];
-    for_each_pair(table, offset, [&](int row, int source) { *next++ = {source, row}; });
+    for_each_pair(table, offset,
+                  [&](int row, int source) { *next++ = {.source = source, .target = row}; });
   }
 }
 

@@ -42,7 +42,7 @@ class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public Syn
   static constexpr bool kFedInBulk = false;  // The same code as on Ampere, so that Hopper tests it.
 
   __device__ void multiply(const char* stage, unsigned bands) {
-    const unsigned mine = Shape::kTransposed ? ~0U : (bands >> first_band()) % (1U << kBands);
+    const unsigned mine = Shape::kTransposed ? kAllBands : some_bands(bands, first_band(), kBands);
     if (mine == 0) {
       return;
     }

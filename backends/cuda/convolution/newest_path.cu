@@ -17,7 +17,10 @@ Path newest_path(const Context& context) {
     const bool is_hoppers_own = attributes.ptxVersion == 90 && attributes.binaryVersion == 90;
     return is_hoppers_own ? 90 : std::min(attributes.ptxVersion, 80);
   });
-  return architecture == 90 ? Path::wgmma : architecture == 80 ? Path::mma : Path::fma;
+  if (architecture == 90) {
+    return Path::wgmma;
+  }
+  return architecture == 80 ? Path::mma : Path::fma;
 }
 
 }  // namespace voxops::cuda

@@ -29,8 +29,8 @@ struct Packing {
 
 /// One direction of a weight's matrix, from the corner of a tile on.
 struct Direction {
-  int extent;  ///< of the tile
-  int left;    ///< in the matrix
+  int extent;     ///< of the tile
+  int remaining;  ///< in the matrix
   int64_t step;
 };
 
@@ -45,8 +45,10 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   const Bits* corner = static_cast<const Bits*>(weight.data) + offset * weight.offset_step +
                        tile / packing.column_tiles * weight.group_step + input * weight.input_step +
                        output * weight.output_step;
-  const Direction inputs{packing.depth, weight.inputs - input, weight.input_step};
-  const Direction outputs{packing.columns, weight.outputs - output, weight.output_step};
+  const Direction inputs{
+      .extent = packing.depth, .remaining = weight.inputs - input, .step = weight.input_step};
+  const Direction outputs{
+      .extent = packing.columns, .remaining = weight.outputs - output, .step = weight.output_step};
   const Direction down = packing.layout == Layout::by_depth ? inputs : outputs;
   const Direction across = packing.layout == Layout::by_depth ? outputs : inputs;
 
@@ -57,7 +59,7 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   const int chunk = across.step < down.step ? item % chunks : item / down.extent;
   Chunk<Bits> values =
       gather_pack<Chunk<Bits>>(corner + row * down.step + chunk * kLanes * across.step, across.step,
-                               row < down.left ? across.left - chunk * kLanes : 0);
+                               row < down.remaining ? across.remaining - chunk * kLanes : 0);
   if constexpr (sizeof(Bits) == 4) {
 #pragma unroll
     for (Bits& bits : values.lane) {
@@ -106,19 +108,18 @@ GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows&
   return padded;
 }
 
-const char* packed_weight(Context& context, const GatherProduct& product, int columns, int depth,
-                          Layout layout) {
+const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile) {
   constexpr int kThreads = 128;  // Divides the chunks of every tile.
   const Weight& weight = product.weight;
-  const Packing packing{.columns = columns,
-                        .depth = depth,
-                        .layout = layout,
-                        .column_tiles = ceil_div(weight.outputs, columns),
-                        .depth_steps = ceil_div(weight.inputs, depth),
+  const Packing packing{.columns = tile.columns,
+                        .depth = tile.depth,
+                        .layout = tile.layout,
+                        .column_tiles = ceil_div(weight.outputs, tile.columns),
+                        .depth_steps = ceil_div(weight.inputs, tile.depth),
                         .for_tensor_cores = product.path != Path::fma};
   const int64_t tiles =
       int64_t{weight.groups} * packing.column_tiles * weight.volume * packing.depth_steps;
-  const int tile_bytes = columns * depth * size_of(product.type);
+  const int tile_bytes = tile.columns * tile.depth * size_of(product.type);
   char* packed = std::get<0>(context.scratch<char>(tiles * tile_bytes));
   with_bits(product.type, [&]<class Bits>(Bits) {
     launch_blocks<pack_weight<Bits>>(context, "pack_weight",
@@ -132,11 +133,16 @@ const char* packed_weight(Context& context, const GatherProduct& product, int co
 }
 
 DirectWeight direct_weight(Context& context, FloatType type, const Weight& weight) {
-  DirectWeight result{weight.data, weight.inputs, weight.outputs, weight.offset_step, 0};
+  DirectWeight result{.data = weight.data,
+                      .inputs = weight.inputs,
+                      .outputs = weight.outputs,
+                      .offset_step = weight.offset_step,
+                      .input_step = 0};
   with_bits(type, [&]<class Bits>(Bits) {
-    if (weight.inputs * weight.outputs == 1 && weight.group_step == 1 &&
-        is_aligned<Bits>(weight.groups, {weight.data}) &&
-        is_aligned<Bits>(weight.offset_step, {})) {
+    const bool is_ready = weight.is_channelwise() && weight.group_step == 1 &&
+                          is_aligned<Bits>(weight.groups, {weight.data}) &&
+                          is_aligned<Bits>(weight.offset_step, {});
+    if (is_ready) {
       return;
     }
     const int pitch = chunked_pitch(type, weight.groups * weight.outputs);

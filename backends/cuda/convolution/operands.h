@@ -18,10 +18,16 @@ int chunked_pitch(FloatType type, int channels);
 /// `rows`, or a padded copy unless every group starts at a multiple of 16 bytes.
 GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows& rows);
 
+/// The right tile of a step of gather_product.
+struct WeightTile {
+  int columns;  ///< output channels
+  int depth;    ///< input channels
+  Layout layout;
+};
+
 /// The weight as the right tiles [group][column tile][offset][depth step], each exactly as it lies
 /// in shared memory. For tensor cores, float32 is rounded to TF32.
-const char* packed_weight(Context& context, const GatherProduct& product, int columns, int depth,
-                          Layout layout);
+const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile);
 
 /// Whether the launches before gather_product may overlap their neighbours. They can in a masked
 /// convolution, whose kernels are all our own.

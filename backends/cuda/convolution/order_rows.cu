@@ -26,10 +26,19 @@ __device__ int find_masks(const NeighborTable& table, KeyedRow* items) {
       mask = i == lane_id() ? of_row : mask;
     }
     if (const int row = first + lane_id(); row < share.end) {
-      items[row] = {mask, row};
+      items[row] = {.key = mask, .row = row};
     }
   }
   return count;
+}
+
+/// The place of `code` in the Gray sequence, in which neighbouring codes differ in one bit.
+__device__ unsigned gray_rank(unsigned code) {
+#pragma unroll
+  for (int shift = 1; shift < 32; shift *= 2) {
+    code ^= code >> shift;
+  }
+  return code;
 }
 
 /// Sorts by the masks' rank in Gray order, with the rarest offset as the top bit. On real scans a
@@ -39,7 +48,8 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int*
   __shared__ int counts[kWarpSize];
   __shared__ int totals[kWarpSize];
   if (warp_id() == 0) {
-    counts[lane_id()] = totals[lane_id()] = 0;
+    counts[lane_id()] = 0;
+    totals[lane_id()] = 0;
   }
   __syncthreads();
   atomicAdd(counts + lane_id(), find_masks(table, sorter.items()));
@@ -67,23 +77,21 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int*
   const unsigned my_place = varies(lane_id()) ? 1U << commoner : 0;
 
   KeyedRow* items = sorter.items();
-  WarpShare(table.rows)
-      .for_each_converged([&](int row) { return items[row].key; },
-                          [&](int row, bool exists, unsigned mask) {
-                            unsigned key = 0;
+  const auto load_mask = [&](int row) { return items[row].key; };
+  const auto store_key = [&](int row, bool exists, unsigned mask) {
+    unsigned rearranged = 0;
 #pragma unroll
-                            for (int bit = 0; bit < kWarpSize; ++bit) {
-                              const unsigned place = __shfl_sync(kFullWarp, my_place, bit);
-                              key |= (mask >> bit & 1) != 0 ? place : 0;
-                            }
-#pragma unroll
-                            for (int shift = 1; shift < 32; shift *= 2) {
-                              key ^= key >> shift;
-                            }
-                            if (exists) {
-                              items[row].key = ~key;
-                            }
-                          });
+    for (int bit = 0; bit < kWarpSize; ++bit) {
+      const unsigned place = __shfl_sync(kFullWarp, my_place, bit);
+      rearranged |= (mask >> bit & 1) != 0 ? place : 0;
+    }
+    // The complement reverses the order, so that rows with the rare offsets come first. They have
+    // the most neighbours, and the longest tiles should start first.
+    if (exists) {
+      items[row].key = ~gray_rank(rearranged);
+    }
+  };
+  WarpShare(table.rows).for_each_converged(load_mask, store_key);
   sorter.sort(bits);
   WarpShare(table.rows).for_each([&](int place) { order[place] = sorter.items()[place].row; });
 }

@@ -54,8 +54,9 @@ void share_out(Context& context, int wanted_blocks, int64_t blocks_per_share,
   PairList& pairs = gradient.pairs;
   pairs.shares = static_cast<int>(
       std::clamp<int64_t>(wanted_blocks / blocks_per_share, 1, pairs.capacity / kLeastEntries + 1));
-  const int64_t bytes = partials.size() * std::max(size_of(gradient.type), 4);
-  partials.data = std::get<0>(context.scratch<char>(pairs.segments() * bytes));
+  with_float(gradient.type, [&]<class T>(T) {
+    partials.data = std::get<0>(context.scratch<Real<T>>(pairs.segments() * partials.size()));
+  });
 }
 
 void launch_sum_partials(Context& context, const WeightGradient& gradient,

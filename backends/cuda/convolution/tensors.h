@@ -21,8 +21,15 @@ inline Path choose_path(const Context& context, const at::Tensor& weight) {
 
 inline Weight weight_of(const at::Tensor& weight) {
   const auto size = [&](int64_t axis) { return static_cast<int>(weight.size(axis)); };
-  return {weight.const_data_ptr(), size(0),          size(1),          size(2),         size(3),
-          weight.stride(0),        weight.stride(1), weight.stride(2), weight.stride(3)};
+  return {.data = weight.const_data_ptr(),
+          .volume = size(0),
+          .groups = size(1),
+          .inputs = size(2),
+          .outputs = size(3),
+          .offset_step = weight.stride(0),
+          .group_step = weight.stride(1),
+          .input_step = weight.stride(2),
+          .output_step = weight.stride(3)};
 }
 
 inline const void* data_or_null(const std::optional<at::Tensor>& tensor) {

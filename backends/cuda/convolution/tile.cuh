@@ -85,6 +85,12 @@ struct Tiling {
 
 /// Rows of the result are skipped in bands of this many. A mask of bands has a bit for each.
 inline constexpr int kBandRows = 16;
+inline constexpr unsigned kAllBands = ~0U;
+
+/// The part of a mask that concerns `count` bands from `first` on.
+constexpr unsigned some_bands(unsigned bands, unsigned first, unsigned count) {
+  return (bands >> first) & ((1U << count) - 1);
+}
 
 /// A Math (Fma, Mma or Wgmma) is a Tiling that holds a thread's part of the result. It has
 /// kThreads, kAvailable, kFedInBulk, multiply(stage, bands), store(destination, pitch), and the

@@ -56,20 +56,19 @@ __device__ void multiply_share(const WeightGradient& gradient, const Partials& p
   static_assert(Left::kPanelChunks == Math::Right::kPanelChunks &&
                 Math::kDepth % kRowsPerPass == 0);
 
-  unsigned rest = blockIdx.x;
-  const auto take = [&rest](unsigned count) {
-    const unsigned digit = rest % count;
-    rest /= count;
-    return static_cast<int>(digit);
-  };
-  const int first_column = take(partials.columns / Math::kColumns) * Math::kColumns;
-  const int first_row = take(partials.rows / Math::kRows) * Math::kRows;
-  const int group = take(partials.groups);
+  // Blocks are numbered as [share][group][tile of rows][tile of columns].
+  const unsigned tiles_across = partials.columns / Math::kColumns;
+  const unsigned tiles_down = partials.rows / Math::kRows;
+  const unsigned groups = partials.groups;
+  const int first_column = blockIdx.x % tiles_across * Math::kColumns;
+  const int first_row = blockIdx.x / tiles_across % tiles_down * Math::kRows;
+  const int group = blockIdx.x / tiles_across / tiles_down % groups;
+  const int share = blockIdx.x / tiles_across / tiles_down / groups;
   const PanelGather<Left, T> features(gradient.features, group, first_row);
   const PanelGather<typename Math::Right, T> grad(gradient.grad, group, first_column);
   const int my_row = threadIdx.x / Left::kPanelChunks;
 
-  gradient.pairs.for_each_of_share(rest, [&](const PairList::Segment& segment) {
+  gradient.pairs.for_each_of_share(share, [&](const PairList::Segment& segment) {
     // A step's pairs are read one step early, so that its copies need not wait for them.
     const Pair* next = gradient.pairs.pairs + segment.begin + my_row;
     int64_t remaining = segment.end - segment.begin - my_row;
@@ -99,7 +98,7 @@ __device__ void multiply_share(const WeightGradient& gradient, const Partials& p
     Math math;
     run_pipeline(math, dynamic_shared_memory(),
                  ceil_div<int64_t>(segment.end - segment.begin, Math::kDepth), fetch,
-                 [](int /*stage*/) { return ~0U; });
+                 [](int /*stage*/) { return kAllBands; });
     math.store(static_cast<Real<T>*>(partials.data) + segment.number * partials.size() +
                    first_row * partials.pitch() + group * partials.columns + first_column,
                partials.pitch());

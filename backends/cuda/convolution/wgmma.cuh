@@ -18,6 +18,7 @@ template <class T, Layout kLayout, WgmmaShape kShape>
 class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
   using Shape = Tiling<T, kShape.tile, for_tensor_cores(kLayout)>;
   static constexpr int kGroupRows = 64;
+  static constexpr int kGroupBands = kGroupRows / kBandRows;
   static constexpr int kGroupThreads = 4 * kWarpSize;
   static constexpr int kSliceDepth = 2 * Shape::kChunkElements;
 
@@ -39,7 +40,7 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
   __device__ void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
   __device__ void multiply(const char* stage, unsigned bands) {
-    if (Shape::kTransposed || (bands >> 4 * group_) % 16 != 0) {
+    if (Shape::kTransposed || some_bands(bands, kGroupBands * group_, kGroupBands) != 0) {
       const int mine = Shape::kTransposed ? Left::kPanelBytes : kGroupRows * Left::kPanelWidth;
       const uint64_t left = describe<Left>(stage + group_ * mine);
       const uint64_t right = describe<Right>(stage + Left::kBytes);

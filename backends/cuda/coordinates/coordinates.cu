@@ -141,8 +141,7 @@ void launch_neighbor_search(Context& context, const HashedRows& table, SearchArg
   }
   with_table(table, [&]<class Table>(Table view) {
     launch<search_neighbors<Table>>(context, "search_neighbors",
-                                    (searches + kSearchesPerThread - 1) / kSearchesPerThread, view,
-                                    arguments);
+                                    ceil_div(searches, kSearchesPerThread), view, arguments);
   });
 }
 

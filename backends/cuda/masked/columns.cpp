@@ -33,8 +33,9 @@ void masked_im2col_forward(Tensor im, Tensor mask_h_idx, Tensor mask_w_idx, Tens
 void masked_col2im_forward(Tensor col, Tensor mask_h_idx, Tensor mask_w_idx, Tensor im,
                            int /*height*/, int /*width*/, int /*channels*/) {
   Context context;
-  launch_masked_col2im(
-      context, pixel_columns(im, mask_h_idx, mask_w_idx, col, im2col_window(im, 1, 1, 0, 0)));
+  const Window one_pixel =
+      im2col_window(im, /*kernel_h=*/1, /*kernel_w=*/1, /*pad_h=*/0, /*pad_w=*/0);
+  launch_masked_col2im(context, pixel_columns(im, mask_h_idx, mask_w_idx, col, one_pixel));
 }
 
 // NOLINTEND(performance-unnecessary-value-param)

@@ -123,9 +123,15 @@ __global__ void direct_in_planes(const __grid_constant__ MaskedConvolution argum
                          (channel - group * weight.outputs) * weight.output_step;
       Real<T> sums[kRunPixels] = {};
       for (int input = 0; active != 0 && input < weight.inputs; ++input) {
-        const PlaneTerm<T> term{window, kept(planes + input * input_plane),
-                                factors + input * weight.input_step, weight.offset_step};
-        kUsual ? term.add_3x3(corner, sums) : term.add(corner, sums);
+        const PlaneTerm<T> term{.window = window,
+                                .plane = kept(planes + input * input_plane),
+                                .factors = factors + input * weight.input_step,
+                                .offset_step = weight.offset_step};
+        if constexpr (kUsual) {
+          term.add_3x3(corner, sums);
+        } else {
+          term.add(corner, sums);
+        }
       }
       const T* bias = static_cast<const T*>(output.bias);
       const Real<T> shift = bias != nullptr ? Real<T>(bias[channel]) : 0;

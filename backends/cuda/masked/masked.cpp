@@ -28,7 +28,9 @@ Tensor masked_conv2d_forward(const Tensor& input, const Tensor& mask, const Tens
       .input_pixels = rows_of(input) * window.y.size * window.x.size,
       .output_pixels = static_cast<int>(mask.numel()),
       .window = window,
-      .mask = {mask.const_data_ptr(), is_bool, is_bool ? FloatType{} : float_type_of(mask)},
+      .mask = {.data = mask.const_data_ptr(),
+               .is_bool = is_bool,
+               .type = is_bool ? FloatType{} : float_type_of(mask)},
       .weight = weight_of(weight),
       .output = {.data = output.mutable_data_ptr(),
                  .channels = channels,
@@ -36,7 +38,11 @@ Tensor masked_conv2d_forward(const Tensor& input, const Tensor& mask, const Tens
                  .bias = data_or_null(bias),
                  .residual = nullptr,
                  .relu = false}};
-  (arguments.path == Path::direct ? launch_masked_direct : launch_masked_tiles)(context, arguments);
+  if (arguments.path == Path::direct) {
+    launch_masked_direct(context, arguments);
+  } else {
+    launch_masked_tiles(context, arguments);
+  }
   return output;
 }
 

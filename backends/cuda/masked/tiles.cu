@@ -88,17 +88,21 @@ ActivePixels launch_find_active(Context& context, const MaskedConvolution& argum
   const auto [order, is_read, words, block_totals] =
       context.scratch<int32_t, bool, FlagRanks::Word, int>(
           outputs, arguments.input_pixels, FlagRanks::words_for(outputs), kMaxTeamBlocks);
-  const ActivePixels active{order, arguments.channels_last ? nullptr : is_read};
+  const ActivePixels active{.order = order, .is_read = arguments.channels_last ? nullptr : is_read};
+  // Counting each pixel twice asks for twice the usual blocks, or about one thread for each pixel.
   launch_cooperative<find_active>(context, "find_active", 2 * int64_t{outputs}, arguments,
-                                  FlagRanks{words, block_totals}, active);
+                                  FlagRanks{.words = words, .block_totals = block_totals}, active);
   return active;
 }
 
 GroupedRows input_rows(Context& context, const MaskedConvolution& arguments,
                        const ActivePixels& active) {
   const Weight& weight = arguments.weight;
-  GroupedRows rows{arguments.input, arguments.input_pixels, weight.groups, weight.inputs,
-                   weight.inputs};
+  GroupedRows rows{.data = arguments.input,
+                   .count = arguments.input_pixels,
+                   .groups = weight.groups,
+                   .channels = weight.inputs,
+                   .group_pitch = weight.inputs};
   if (arguments.channels_last) {
     return rows;
   }

@@ -71,7 +71,7 @@ VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sor
     WarpShare(points).for_each_converged(
         [&](int position) {
           const int row = words == 0 ? position : items[position].row;
-          return KeyedRow{word.of(row_at(row), columns), row};
+          return KeyedRow{.key = word.of(row_at(row), columns), .row = row};
         },
         [&](int position, bool exists, KeyedRow item) {
           if (exists) {
@@ -87,7 +87,7 @@ VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sor
       return true;
     }
     const KeyedRow previous = items[position - 1];
-    const KeyedRow item = position < points ? items[position] : KeyedRow{word.dropped, 0};
+    const KeyedRow item = position < points ? items[position] : KeyedRow{.key = word.dropped};
     bool differs = previous.key != item.key;
     for (int column = 0; words > 1 && item.key != word.dropped && column < columns; ++column) {
       differs |= row_at(previous.row)[column] != row_at(item.row)[column];
@@ -99,7 +99,8 @@ VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sor
 
   WarpShare(points + 1).for_each([&](int position) {
     if (position < points) {
-      const int row = arguments.order[position] = items[position].row;
+      const int row = items[position].row;
+      arguments.order[position] = row;
       const int voxel = starts.before(position) + starts.flagged(position) - 1;
       arguments.point_to_voxel[row] = voxel < voxels ? voxel : -1;
     }
@@ -135,7 +136,7 @@ void group_points_of(Context& context, const GroupArguments& arguments,
   const auto [block_ranges, words, block_totals] = context.scratch<LimbRange, FlagRanks::Word, int>(
       team_blocks(points) * arguments.columns * kLimbsPerColumn<Coord>,
       FlagRanks::words_for(points + 1), kMaxTeamBlocks);
-  const FlagRanks starts{words, block_totals};
+  const FlagRanks starts{.words = words, .block_totals = block_totals};
   launch_cooperative<sort_and_group<Coord>>(context, "sort_and_group", points, arguments, sorter,
                                             block_ranges, starts, context.open_mailbox());
   const int voxels = context.wait_for_count();
@@ -147,14 +148,18 @@ VOXOPS_COOPERATIVE void sort_by_index(GroupByIndexArguments arguments, RadixSort
   const int points = arguments.points;
   const auto dropped = static_cast<uint32_t>(arguments.voxels);
   WarpShare(points).for_each([&](int row) {
-    sorter.items()[row] = {min(static_cast<uint32_t>(arguments.point_to_voxel[row]), dropped), row};
+    // As an unsigned number, a negative voxel is out of range too.
+    const auto voxel = static_cast<uint32_t>(arguments.point_to_voxel[row]);
+    sorter.items()[row] = {.key = min(voxel, dropped), .row = row};
   });
-  sorter.sort(32 - __clz(dropped | 1));
+  // Sorting at least one bit gives the grid barrier that the reads below need.
+  const int key_bits = 32 - __clz(dropped | 1);
+  sorter.sort(key_bits);
 
   // A position starts every voxel after the key before it, up to its own.
   const KeyedRow* items = sorter.items();
   for_each_item(points + 1, [&](int64_t position) {
-    const KeyedRow item = position < points ? items[position] : KeyedRow{dropped, 0};
+    const KeyedRow item = position < points ? items[position] : KeyedRow{.key = dropped};
     if (position < points) {
       arguments.order[position] = item.row;
     }

@@ -155,12 +155,12 @@ void reduce_groups(Context& context, const ReduceArguments& arguments) {
                         .winners = reinterpret_cast<Pack<int32_t, kLanes>*>(arguments.winners)};
   const int64_t items = arguments.groups.voxels * packs;
   if (tree.blocks() > 0 && arguments.groups.voxels <= tree.windows()) {
-    const int64_t work = std::max(items, int64_t{tree.blocks()} * 2 * kTeamThreads);
+    const int64_t work = std::max(items, int64_t{tree.blocks()} * kItemsPerTeamBlock);
     launch_cooperative<reduce_few_voxels<Reducer>>(context, "reduce_few_voxels", work, reducer);
     return;
   }
-  launch<reduce_crowded_windows<Reducer>>(context, "reduce_crowded_windows",
-                                          int64_t{tree.blocks()} * kBlockThreads, reducer);
+  launch_blocks<reduce_crowded_windows<Reducer>>(context, "reduce_crowded_windows",
+                                                 {.blocks = tree.blocks()}, reducer);
   launch<reduce_voxels<Reducer>>(context, "reduce_voxels", items, reducer);
 }
 

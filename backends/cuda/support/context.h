@@ -15,7 +15,10 @@ namespace voxops::cuda {
 enum class FloatType : std::uint8_t { float16, bfloat16, float32, float64 };
 
 constexpr int size_of(FloatType type) {
-  return type == FloatType::float64 ? 8 : type == FloatType::float32 ? 4 : 2;
+  if (type == FloatType::float64) {
+    return 8;
+  }
+  return type == FloatType::float32 ? 4 : 2;
 }
 
 template <class T>
@@ -47,7 +50,12 @@ class Context {
   template <class... T, class... Length>
   std::tuple<T*...> scratch(Length... lengths) {
     char* next = allocate((padded(lengths * sizeof(T)) + ...));
-    const auto take = [&next](size_t bytes) { return (next += bytes) - bytes; };
+    const auto take = [&next](size_t bytes) {
+      char* start = next;
+      next += bytes;
+      return start;
+    };
+    // The elements of a braced list are evaluated from left to right.
     return {reinterpret_cast<T*>(take(padded(lengths * sizeof(T))))...};
   }
 

@@ -49,8 +49,15 @@ __device__ Values gather_pack(const T* first, int64_t step, int count) {
 /// Calls `body` with an unsigned integer of the given type's size, for code that only moves values.
 template <class Body>
 void with_bits(FloatType type, const Body& body) {
-  const int size = size_of(type);
-  return size == 2 ? body(uint16_t{}) : size == 4 ? body(uint32_t{}) : body(uint64_t{});
+  switch (type) {
+    case FloatType::float16:
+    case FloatType::bfloat16:
+      return body(uint16_t{});
+    case FloatType::float32:
+      return body(uint32_t{});
+    case FloatType::float64:
+      return body(uint64_t{});
+  }
 }
 
 /// Whether rows of `columns` values at each of `pointers` can be moved 16 bytes at a time.

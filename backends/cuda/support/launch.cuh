@@ -164,12 +164,13 @@ void launch(const Context& context, const char* name, int64_t items, Arguments..
 inline constexpr int kTeamThreads = 512;
 inline constexpr int kTeamWarps = kTeamThreads / kWarpSize;
 inline constexpr int kMaxTeamBlocks = 320;
+inline constexpr int kItemsPerTeamBlock = 2 * kTeamThreads;  ///< until the device is full
 
 #define VOXOPS_COOPERATIVE __global__ __launch_bounds__(kTeamThreads, 2)
 
 /// The most blocks that launch_cooperative() uses for so many items, for sizing scratch memory.
 inline int team_blocks(int64_t items) {
-  return static_cast<int>(std::min<int64_t>(items / (2 * kTeamThreads) + 1, kMaxTeamBlocks));
+  return static_cast<int>(std::min<int64_t>(items / kItemsPerTeamBlock + 1, kMaxTeamBlocks));
 }
 
 /// The blocks that can wait for each other: those that the device holds at one time.

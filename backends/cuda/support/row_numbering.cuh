@@ -71,6 +71,7 @@ class RowNumbering {
       const bool kept = row < share.end && keep(row);
       const bool leads = !kept || lane_id() == 0 || !rows.equal(row - 1, row);
       const int slot = kept && leads ? insert(rows, row) : kSkipped;
+      // The nearest leader at or below this lane has the slot. The shift drops the lanes above.
       const unsigned leaders = __ballot_sync(kFullWarp, leads) << (kWarpSize - 1 - lane_id());
       const int run_slot = __shfl_sync(kFullWarp, slot, lane_id() - __clz(leaders));
       if (row < share.end) {
@@ -83,7 +84,8 @@ class RowNumbering {
       if (row == rows_ || first_[row] == kSkipped) {
         return false;
       }
-      const int first = first_[row] = static_cast<int>(slots_[first_[row]]);
+      const int first = static_cast<int>(slots_[first_[row]]);
+      first_[row] = first;
       return first == row;
     });
   }

@@ -43,7 +43,11 @@ __device__ int count_kept_voxels(const Samples& samples, const RowNumbering& num
   return total;
 }
 
-using SampleCell = Pack<int32_t, 4>;
+/// A point's cell. RowNumbering compares it as a row of four words.
+struct alignas(16) SampleCell {
+  int32_t sample;
+  int32_t zyx[3];  ///< all -1 outside the grid
+};
 
 template <class T>
 VOXOPS_COOPERATIVE void number_voxels(Cloud cloud, int max_voxels, SampleCell* cells,
@@ -51,12 +55,12 @@ VOXOPS_COOPERATIVE void number_voxels(Cloud cloud, int max_voxels, SampleCell* c
                                       int32_t* point_to_voxel, Mailbox* mailbox) {
   const Samples& samples = cloud.samples;
   for_each_item(samples.points, [&](int64_t point) {
-    SampleCell cell{{samples.holding(point)}};
-    locate<T>(cloud, point, cell.lane + 1);
+    SampleCell cell{.sample = samples.holding(point)};
+    locate<T>(cloud, point, cell.zyx);
     cells[point] = cell;
   });
-  const WordRows<4> rows{reinterpret_cast<const WordRows<4>::Words*>(cells), 1};
-  const int found = numbering.build(rows, [=](int point) { return cells[point].lane[3] >= 0; });
+  const WordRows<4> rows{.data = reinterpret_cast<const WordRows<4>::Words*>(cells), .packs = 1};
+  const int found = numbering.build(rows, [=](int point) { return cells[point].zyx[2] >= 0; });
 
   // A single cloud needs no sum over samples, and tells the host two barriers earlier.
   const bool batched = samples.count > 1;
@@ -75,10 +79,12 @@ VOXOPS_COOPERATIVE void number_voxels(Cloud cloud, int max_voxels, SampleCell* c
     const int first = numbering.first_of(point);
     int voxel = -1;
     if (first != RowNumbering::kSkipped) {
-      const int sample = batched ? cells[point].lane[0] : 0;
+      const int sample = batched ? cells[point].sample : 0;
       const int place =
           numbering.distinct_before(first) - numbering.distinct_before(samples.start_of(sample));
-      voxel = place < max_voxels ? (batched ? kept_before[sample] : 0) + place : -1;
+      if (place < max_voxels) {
+        voxel = (batched ? kept_before[sample] : 0) + place;
+      }
     }
     point_to_voxel[point] = voxel;
   });
@@ -132,11 +138,13 @@ int launch_number_voxels(Context& context, const Cloud& cloud, int max_voxels,
                          int32_t* point_to_voxel) {
   const int points = cloud.samples.points;
   const RowNumbering numbering(context, points);
-  const auto scratch = context.scratch<SampleCell, int>(points, cloud.samples.count);
+  SampleCell* cells = nullptr;
+  int* kept_before = nullptr;
+  std::tie(cells, kept_before) = context.scratch<SampleCell, int>(points, cloud.samples.count);
   with_float(cloud.type, [&]<class T>(T) {
-    launch_cooperative<number_voxels<T>>(context, "number_voxels", points, cloud, max_voxels,
-                                         std::get<0>(scratch), numbering, std::get<1>(scratch),
-                                         point_to_voxel, context.open_mailbox());
+    launch_cooperative<number_voxels<T>>(context, "number_voxels", points, cloud, max_voxels, cells,
+                                         numbering, kept_before, point_to_voxel,
+                                         context.open_mailbox());
   });
   return context.wait_for_count();
 }
