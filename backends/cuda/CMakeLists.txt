@@ -46,7 +46,7 @@ voxops_add_backend(cuda SOURCES ${sources}
   LIBRARIES CUDA::cudart "${VOXOPS_TORCH_DIR}/lib/libc10_cuda.so")
 set_target_properties(voxops_backend_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY None CUDA_VISIBILITY_PRESET hidden)
-# These two are long enough to deserve a processor each.
+# These two compile slowly, so they stay out of the batch and can be built beside it.
 set_source_files_properties(convolution/gather_product.cu convolution/weight_gradient.cu
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(voxops_backend_cuda PRIVATE .)

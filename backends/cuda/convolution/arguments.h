@@ -8,9 +8,10 @@
 
 namespace voxops::cuda {
 
-/// The instructions that multiply. Each needs a newer GPU than the one before.
+/// The code that multiplies. The last three work on tiles, and each of them needs a newer GPU than
+/// the one before.
 enum class Path : std::uint8_t {
-  direct,  ///< a thread for each few outputs, for groups too narrow to fill a tile
+  direct,  ///< no tiles: a thread sums a few outputs; for has_narrow_groups()
   fma,
   mma,
   wgmma,
@@ -52,6 +53,7 @@ struct Output {
   const void* residual;
   bool relu;
 
+  /// The element that holds the first channel of `row`. Further channels lie `plane` apart.
   constexpr int64_t start_of(int row) const {
     return plane == 1 ? int64_t{row} * channels
                       : int64_t{row / plane} * plane * channels + row % plane;
@@ -110,7 +112,8 @@ struct GatherProduct {
   /// active pixels stays on the device.
   constexpr int likely_rows() const { return is_masked() ? rows / 4 : rows; }
 
-  /// The row at a place in the order, or -1.
+  /// The row at a place in the order. It is negative if there is none, or if the entry is out of
+  /// range.
   constexpr int row_at(int place) const {
     const int row = order != nullptr && place < rows ? order[place] : place;
     return row < rows ? row : -1;
@@ -119,6 +122,8 @@ struct GatherProduct {
 
 void launch_gather_product(Context& context, GatherProduct product);
 
+/// For each offset, the sum over its pairs of features[source] times grad[target], as an outer
+/// product.
 struct WeightGradient {
   FloatType type;
   Path path;

@@ -25,8 +25,9 @@ GroupedRows grouped(const Tensor& rows, int64_t groups) {
           .group_pitch = channels};
 }
 
+/// The plan is the order in which tiles take the rows, or empty for their own order.
 std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
-  if (table.size(1) == 1) {  // No order would save work.
+  if (table.size(1) == 1) {  // With one offset, tiles have none to skip, whatever the order.
     return {};
   }
   Context context;
@@ -35,7 +36,8 @@ std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
   return {order};
 }
 
-/// The list has room for every entry, since learning its length would be a wait.
+/// The list has room for every entry of the table, since the host would have to wait for the device
+/// to learn the true number of pairs.
 std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
   Context context;
   const Tensor pairs = allocate({table.numel(), 2}, at::kInt);
@@ -90,7 +92,7 @@ Tensor convolution_backward_input(const Tensor& grad, const Tensor& weight, cons
   Weight transposed = weight_of(weight);
   std::swap(transposed.inputs, transposed.outputs);
   std::swap(transposed.input_step, transposed.output_step);
-  if (mirrored) {
+  if (mirrored) {  // The view starts at the last offset, and steps backwards.
     transposed.data = static_cast<const char*>(transposed.data) +
                       (transposed.volume - 1) * transposed.offset_step * weight.element_size();
     transposed.offset_step *= -1;

@@ -7,6 +7,7 @@
 namespace voxops::cuda {
 namespace {
 
+/// A thread computes one pack of one output row.
 template <class T, bool kInPacks>
 __global__ void direct_product(const __grid_constant__ GatherProduct product,
                                const __grid_constant__ DirectWeight weight) {
@@ -30,7 +31,8 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
 
 constexpr int kBlockWarps = kBlockThreads / kWarpSize;
 
-/// A block takes 32 entries of the weight over one share. Its warps take turns at the pairs.
+/// A block sums 32 entries of the weight's gradient over one share of the pairs. Its warps take
+/// turns at the pairs, and their sums are added in order.
 template <class T>
 __global__ void direct_weight_gradient(WeightGradient gradient, Partials partials) {
   __shared__ Real<T> of_warp[kBlockWarps][kWarpSize];

@@ -24,7 +24,7 @@ class DirectSums {
     }
   }
 
-  /// Each lane's input, from a row that starts at that input of the first group.
+  /// For each lane, one input channel of the lane's group. `row` points at that input of group 0.
   __device__ Values load(const T* row) const {
     if constexpr (kInPacks) {
       return *reinterpret_cast<const Values*>(row + first_);
@@ -71,7 +71,7 @@ class DirectSums {
   Pack<Real<T>, kLanes> sums_{};
 };
 
-/// Calls `body` with a value of each parameter of the DirectSums that suits the input `rows`.
+/// Calls body(T{}, std::bool_constant<kInPacks>{}) for the DirectSums that suits the input `rows`.
 template <class Body>
 void with_direct_sums(FloatType type, const Weight& weight, const void* rows, const Output& output,
                       const Body& body) {

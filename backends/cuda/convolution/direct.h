@@ -1,6 +1,6 @@
 #pragma once
 
-// Path::direct, which channelwise convolution takes.
+// The kernels of Path::direct, for channelwise convolution and other groups too narrow for a tile.
 
 #include "convolution/arguments.h"
 

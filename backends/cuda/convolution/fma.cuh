@@ -71,7 +71,8 @@ class Fma : public Tiling<T, kShape.tile, for_fma(kLayout)>, public SynchronousM
     for (int i = 0; i < kThreadRows; ++i) {
 #pragma unroll
       for (int j = 0; j < kThreadColumns; ++j) {
-        // One by one: a wide store would tie each sum to the register bank of its right operand.
+        // `volatile` keeps the stores apart. A wide store needs its sums in consecutive registers,
+        // which would put each in the same register bank as its right operand in the main loop.
         static_cast<volatile Real<T>*>(destination)[row(i) * pitch + column(j)] = sums_[i][j];
       }
     }
@@ -82,8 +83,9 @@ class Fma : public Tiling<T, kShape.tile, for_fma(kLayout)>, public SynchronousM
     return threadIdx.x / kWarpSize / kWarpsAcross * kWarpRows;
   }
 
-  // Neighbouring lanes share a column, and next neighbours a row: shared memory serves a wide load
-  // in half the time for either pattern.
+  // row(i) and column(j) place this thread's sums in the tile. Lanes 0 and 1 have the same columns,
+  // lanes 0 and 2 the same rows, and so on. Shared memory serves a wide load in half the time when
+  // lanes share addresses in either of these patterns.
   __device__ static unsigned row(int i) {
     const unsigned down = threadIdx.x % 2 + threadIdx.x % kWarpSize / (2 * kAcross) * 2;
     return warp_row() + (down + i / kRun * kDown) * kRun + i % kRun;
@@ -109,7 +111,8 @@ class Fma : public Tiling<T, kShape.tile, for_fma(kLayout)>, public SynchronousM
     for (int i = 0; i < kThreadRows; ++i) {
 #pragma unroll
       for (int step = 0; step < kThreadColumns; ++step) {
-        const int j = i % 2 == 0 ? step : kThreadColumns - 1 - step;  // Always reuses an operand.
+        // The rows run back and forth, so each multiply-add shares an operand with the one before.
+        const int j = i % 2 == 0 ? step : kThreadColumns - 1 - step;
         sums_[i][j] =
             fma(Real<T>(left(i)), Real<T>(right[j / kLanes].lane[j % kLanes]), sums_[i][j]);
       }

@@ -9,14 +9,17 @@
 
 namespace voxops::cuda {
 
+/// A product, with what follows from the choice of its tile.
 struct TiledProduct : GatherProduct {
   const char* packed_weight;
-  int column_tiles;  ///< in a group
-  int depth_steps;
+  int column_tiles;    ///< in a group
+  int depth_steps;     ///< for each offset
   uint32_t row_bytes;  ///< of the features
-  bool in_packs;
+  bool in_packs;       ///< see moves_in_packs()
 };
 
+/// The work of one block. A *source* is the row of the features that an output row reads at an
+/// offset.
 template <class Math>
 class ProductBlock {
   using T = typename Math::Element;
@@ -39,8 +42,10 @@ class ProductBlock {
     int64_t starts[kRows];  ///< of each row in the output, or -1
     Real<T> bias[Math::kColumns];
     uint64_t barriers[Math::kStages];
-    unsigned offsets_of_band[kBands];
-    int32_t sources[kRoundOffsets][kRows + 1];  ///< last, since a small kernel allocates only part
+    unsigned offsets_of_band[kBands];  ///< a bit for each offset at which the band has a source
+    /// This round's sources, or -1. It comes last, so that a launch with fewer offsets than a round
+    /// can leave out the unused end.
+    int32_t sources[kRoundOffsets][kRows + 1];
   };
 
  public:
@@ -89,11 +94,13 @@ class ProductBlock {
     int first_column = 0;  ///< within the group
   };
 
-  /// Blocks that gather the same rows run together.
+  /// Blocks that gather the same rows get consecutive numbers, so that they find those rows in
+  /// cache.
   __device__ static Place tile_of_block(const TiledProduct& product) {
     const unsigned column_tiles = product.column_tiles;
     const unsigned weight_tiles = column_tiles * product.weight.groups;
-    if (weight_tiles == 1) {  // The usual case, in which a block is too short to divide.
+    // The usual case avoids the divisions below, which are a noticeable part of a short block.
+    if (weight_tiles == 1) {
       return {.first_row = static_cast<int>(blockIdx.x * kRows)};
     }
     const unsigned weight_tile = blockIdx.x % weight_tiles;
@@ -114,7 +121,9 @@ class ProductBlock {
     }
   }
 
-  /// Lane i of a warp brings its i-th `row`, and looks up the i-th offset of them all.
+  /// Fills `sources` and `offsets_of_band` for the round from `first_offset` on. Lane i of a warp
+  /// passes the warp's i-th row, or -1, and looks up the round's i-th offset for all rows of the
+  /// warp. The warp thus reads the table a row at a time.
   __device__ void load_sources(int row, int first_offset) const {
     if (warp_id() >= kTableWarps) {
       return;
@@ -122,7 +131,8 @@ class ProductBlock {
     const int volume = product_.weight.volume;
     const bool has_offset = first_offset + lane_id() < volume;
     const unsigned wanted = __ballot_sync(kFullWarp, row >= 0) & (has_offset ? kFullWarp : 0);
-    // Lookups that are not wanted are made in range, so that no load waits for a branch.
+    // A lane with no row or no offset looks up a valid one and drops the result. A branch would
+    // keep the loads from being in flight together.
     const int offset = min(first_offset + lane_id(), volume - 1);
     row = max(row, 0);
     const auto from = [](auto value, int lane) { return __shfl_sync(kFullWarp, value, lane); };
@@ -144,7 +154,8 @@ class ProductBlock {
     }
   }
 
-  /// Gives the block source_of(i) for each row of the warp in the mask `wanted`.
+  /// Stores source_of(i) as the source of the warp's i-th row at this lane's offset. A source out
+  /// of range, or of a row that the mask `wanted` lacks, is stored as -1.
   template <class Lookup>
   __device__ void share_sources(unsigned wanted, bool has_offset, const Lookup& source_of) const {
     int32_t sources[kRowsPerWarp];
@@ -171,7 +182,8 @@ class ProductBlock {
     }
   }
 
-  /// Runs through the depth of each offset in a mask.
+  /// Counts through the steps of a round: all depth steps of the lowest offset in a mask, and so
+  /// on.
   struct Cursor {
     unsigned offsets;
     int step = 0;
@@ -186,6 +198,7 @@ class ProductBlock {
     }
   };
 
+  /// Adds the products of those offsets of a round at which any row of the tile has a source.
   __device__ void multiply_round(Math& math, WeightFeed<Math>& feed, int first_offset) const {
     using Left = typename Math::Left;
     using Right = typename Math::Right;

@@ -43,8 +43,11 @@ __device__ int64_t scan_in_place(int64_t* values, int count) {
   return before;
 }
 
-/// Counts become places: within a block in `of_warp` [block][warp][offset], within an offset in
-/// `of_block` [offset][block], and within the list in `starts`.
+/// Each warp counts its pairs of each offset, and three scans turn the counts into the place of its
+/// first pair. That place is the sum of:
+/// - `of_warp` [block][warp][offset]: the offset's pairs in earlier warps of the block;
+/// - `of_block` [offset][block]: the offset's pairs in earlier blocks;
+/// - `starts` [offset]: the pairs of earlier offsets.
 VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, int* of_warp, int64_t* of_block,
                                    Pair* pairs, int64_t* starts) {
   const int volume = table.volume;

@@ -39,7 +39,9 @@ class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public Syn
  public:
   static constexpr int kThreads = kWarpsDown * kWarpsAcross * kWarpSize;
   static constexpr bool kAvailable = kArchitecture >= 800;
-  static constexpr bool kFedInBulk = false;  // The same code as on Ampere, so that Hopper tests it.
+  // Ampere has no bulk copies. Doing without them on Hopper too lets a test there run Ampere's
+  // code.
+  static constexpr bool kFedInBulk = false;
 
   __device__ void multiply(const char* stage, unsigned bands) {
     const unsigned mine = Shape::kTransposed ? kAllBands : some_bands(bands, first_band(), kBands);
@@ -107,8 +109,9 @@ class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public Syn
                    : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
                    : "r"(shared_address(tile) + at));
     } else {
-      // ldmatrix cannot transpose words. Both operands shuffle the depth alike, to spread over
-      // banks.
+      // ldmatrix cannot transpose 32-bit values, so TF32 uses plain loads. They take the terms in
+      // another order than mma names them, which avoids bank conflicts. Both operands use that
+      // order, so the same terms meet.
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const unsigned place = first + lane / 4 + i % 2 * 8;

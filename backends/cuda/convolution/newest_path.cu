@@ -8,7 +8,8 @@ __global__ void probe() {}
 
 }  // namespace
 
-// The device alone does not tell: it may be running code that was built for an older one.
+// The device's compute capability does not settle this, since it may be running code that was built
+// for an older one. The attributes of any kernel of this library tell which code was loaded.
 Path newest_path(const Context& context) {
   static OncePerDevice known;
   const int architecture = known.get(context, [&] {

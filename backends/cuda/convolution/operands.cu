@@ -34,7 +34,7 @@ struct Direction {
   int64_t step;
 };
 
-/// The blocks with the same x fill one tile.
+/// A thread writes one chunk. blockIdx.x numbers the tiles, and blockIdx.y the parts of one.
 template <class Bits>
 __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   constexpr int kLanes = kChunkBytes / sizeof(Bits);
@@ -52,7 +52,7 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   const Direction down = packing.layout == Layout::by_depth ? inputs : outputs;
   const Direction across = packing.layout == Layout::by_depth ? outputs : inputs;
 
-  // Neighbouring threads read along the shorter step.
+  // Neighbouring threads follow the weight's shorter stride, so that their loads share cache lines.
   const int chunks = across.extent / kLanes;
   const int item = blockIdx.y * blockDim.x + threadIdx.x;
   const int row = across.step < down.step ? item / chunks : item % down.extent;
@@ -69,7 +69,9 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   char* image = packed + int64_t{blockIdx.x} * down.extent * chunks * kChunkBytes;
   *reinterpret_cast<Chunk<Bits>*>(
       image + place_in_tile(row, chunk, down.extent, chunks, packing.for_tensor_cores)) = values;
-  wait_for_overlapped_kernel();  // The next kernel waits for this one alone.
+  // The next kernel waits for this one alone, yet reads what the kernel before this one writes. So
+  // this one must not end first.
+  wait_for_overlapped_kernel();
 }
 
 template <class Bits>
@@ -109,7 +111,7 @@ GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows&
 }
 
 const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile) {
-  constexpr int kThreads = 128;  // Divides the chunks of every tile.
+  constexpr int kThreads = 128;  // Every tile has a multiple of this many chunks.
   const Weight& weight = product.weight;
   const Packing packing{.columns = tile.columns,
                         .depth = tile.depth,

@@ -15,7 +15,7 @@ enum class Layout : std::uint8_t {
 /// The smallest pitch of whole 16-byte chunks for so many channels.
 int chunked_pitch(FloatType type, int channels);
 
-/// `rows`, or a padded copy unless every group starts at a multiple of 16 bytes.
+/// `rows` itself if every group starts at a multiple of 16 bytes, and otherwise a padded copy.
 GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows& rows);
 
 /// The right tile of a step of gather_product.
@@ -29,8 +29,9 @@ struct WeightTile {
 /// in shared memory. For tensor cores, float32 is rounded to TF32.
 const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile);
 
-/// Whether the launches before gather_product may overlap their neighbours. They can in a masked
-/// convolution, whose kernels are all our own.
+/// Whether pack_weight and gather_product may each start before the kernel in front of them has
+/// ended. In a masked convolution those kernels belong to the same call, so what they write is
+/// known.
 inline bool overlaps_its_preparation(const Context& context, const GatherProduct& product) {
   return product.is_masked() && newest_path(context) == Path::wgmma;
 }
@@ -44,7 +45,7 @@ struct DirectWeight {
   int64_t input_step;
 };
 
-/// `weight`, or a copy unless it lies so already.
+/// `weight` itself if it already has that layout, and otherwise a copy.
 DirectWeight direct_weight(Context& context, FloatType type, const Weight& weight);
 
 }  // namespace voxops::cuda

@@ -4,8 +4,9 @@
 namespace voxops::cuda {
 namespace {
 
-/// Stores each row's mask of offsets as its key, and returns how many rows of the warp's share have
-/// this lane's bit. Above 32 offsets, neighbouring ones share a bit.
+/// Stores as each row's key its mask, which has a bit for each offset at which the row has a
+/// neighbour. Above 32 offsets, neighbouring ones share a bit. Lane i returns how many rows of the
+/// warp's share have bit i.
 __device__ int find_masks(const NeighborTable& table, KeyedRow* items) {
   const int per_bit = ceil_div(table.volume, kWarpSize);
   const WarpShare share(table.rows);
@@ -69,6 +70,7 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int*
   // A bit that all rows or none have needs no place in the key.
   const auto varies = [&](int bit) { return totals[bit] > 0 && totals[bit] < table.rows; };
   const int bits = __popc(__ballot_sync(kFullWarp, varies(lane_id())));
+  // Lane i finds the place of bit i in the key: above every bit that more rows have.
   int commoner = 0;
   for (int bit = 0; bit < kWarpSize; ++bit) {
     const int lead = totals[bit] - totals[lane_id()];

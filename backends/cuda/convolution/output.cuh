@@ -5,7 +5,9 @@
 
 namespace voxops::cuda {
 
-/// Zeroes the output, unless every row is listed. The next kernel may overlap it.
+/// Gives the inactive pixels of a masked convolution their zeros, and does nothing for a sparse
+/// one. It may zero the active pixels too, so a kernel that overlaps it must wait before it writes
+/// them.
 void launch_zero_unlisted(Context& context, const GatherProduct& product);
 
 /// Whether each group of `channels` outputs can be moved 16 bytes at a time.

@@ -50,7 +50,9 @@ __global__ void sum_partials(WeightGradient gradient, Partials partials, int blo
 
 void share_out(Context& context, int wanted_blocks, int64_t blocks_per_share,
                WeightGradient& gradient, Partials& partials) {
-  constexpr int64_t kLeastEntries = 1024;  // of the table; a smaller share is not worth a partial
+  // Each share costs a partial to write and to add, so it should stand for this many entries of the
+  // table.
+  constexpr int64_t kLeastEntries = 1024;
   PairList& pairs = gradient.pairs;
   pairs.shares = static_cast<int>(
       std::clamp<int64_t>(wanted_blocks / blocks_per_share, 1, pairs.capacity / kLeastEntries + 1));

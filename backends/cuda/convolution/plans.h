@@ -8,7 +8,7 @@ struct NeighborTable {
   const int32_t* entries;
   int rows;
   int volume;
-  int sources;
+  int sources;  ///< the rows that entries refer to; an entry outside them is a gap
 
   /// The entry, or -1 for a gap or a place outside the table.
   constexpr int32_t at(int row, int offset) const {
@@ -22,7 +22,7 @@ struct NeighborTable {
 /// those with the most work first.
 void launch_order_rows(Context& context, const NeighborTable& table, int32_t* order);
 
-/// Writes a PairList.
+/// Writes the two arrays of a PairList. `pairs` needs room for every entry of the table.
 void launch_list_pairs(Context& context, const NeighborTable& table, Pair* pairs, int64_t* starts);
 
 }  // namespace voxops::cuda

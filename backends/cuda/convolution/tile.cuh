@@ -10,7 +10,7 @@
 
 namespace voxops::cuda {
 
-/// The unit of every copy.
+/// A chunk is the unit in which tiles are copied and laid out.
 inline constexpr int kChunkBytes = 16;
 
 /// The byte at which a chunk lies in a tile of `rows` rows of `chunks` chunks. Rows above 128 bytes
@@ -23,6 +23,7 @@ constexpr unsigned place_in_tile(unsigned row, unsigned chunk, unsigned rows, un
   return ((chunk / width * rows + row) * width + (chunk % width ^ swizzle)) * kChunkBytes;
 }
 
+/// One operand of a step, as it lies in shared memory.
 template <int kRows, int kRowBytes, bool kSwizzled>
 struct Tile {
   static constexpr int kBytes = kRows * kRowBytes;
@@ -83,7 +84,8 @@ struct Tiling {
   static constexpr int kStageBytes = Left::kBytes + Right::kBytes;
 };
 
-/// Rows of the result are skipped in bands of this many. A mask of bands has a bit for each.
+/// A band is this many rows of the result. A step comes with a mask that has a bit for each band,
+/// and may skip the bands whose bit is clear: their rows of the left tile are all zeros.
 inline constexpr int kBandRows = 16;
 inline constexpr unsigned kAllBands = ~0U;
 
@@ -92,11 +94,21 @@ constexpr unsigned some_bands(unsigned bands, unsigned first, unsigned count) {
   return (bands >> first) & ((1U << count) - 1);
 }
 
-/// A Math (Fma, Mma or Wgmma) is a Tiling that holds a thread's part of the result. It has
-/// kThreads, kAvailable, kFedInBulk, multiply(stage, bands), store(destination, pitch), and the
-/// members here, which suit one whose multiplication has ended when it returns.
+// A Math (Fma, Mma or Wgmma) is a Tiling that multiplies, and holds one thread's sums. It adds:
+//
+//   kThreads                   the threads of a block
+//   kAvailable                 whether the architecture being compiled has its instructions
+//   kFedInBulk                 whether Hopper's copy engine brings the weight (see weight_feed.cuh)
+//   kAsynchronous              whether multiply() returns before its work is done
+//   kLag                       how many stages before the current one may still be read
+//   publish_copies()           makes this thread's finished copies visible to the multiplier
+//   multiply(stage, bands)     adds the product of a stage's two tiles to the sums
+//   end_step()                 waits until only the last kLag stages are in use
+//   drain()                    waits until the sums are complete
+//   store(destination, pitch)  writes the sums to their places in a matrix of the tile's size
+
+/// The members of a Math whose multiplication has ended when multiply() returns.
 struct SynchronousMath {
-  /// How many stages before the current one may still be read.
   static constexpr int kLag = 0;
   static constexpr bool kAsynchronous = false;
 
@@ -131,6 +143,7 @@ __device__ inline void commit_copies() {
   }
 }
 
+/// Waits for all of this thread's committed groups of copies but the last kPending.
 template <int kPending>
 __device__ void wait_for_copies() {
   if constexpr (kArchitecture >= 800) {
@@ -138,8 +151,9 @@ __device__ void wait_for_copies() {
   }
 }
 
-/// Calls fetch(stage) `steps` times, and multiplies each stage once it has arrived, with the mask
-/// that await(stage) gives. Called by the whole block; ends with a barrier.
+/// Runs `steps` steps through the ring of `stages`. fetch(stage) starts the copies of the next step
+/// into a stage. await(stage) waits for whatever of them did not go through copy_chunk(), and
+/// returns the step's mask of bands. Called by the whole block; ends with a barrier.
 template <class Math, class Fetch, class Await>
 __device__ void run_pipeline(Math& math, char* stages, int steps, Fetch fetch, Await await) {
   constexpr int kAhead = Math::kStages - 1 - Math::kLag;
@@ -151,7 +165,7 @@ __device__ void run_pipeline(Math& math, char* stages, int steps, Fetch fetch, A
       fetch(filling);
       advance(filling);
     }
-    commit_copies();
+    commit_copies();  // An empty group after the last step keeps the count that the wait relies on.
   };
 #pragma unroll 1
   for (int step = 0; step < kAhead; ++step) {

@@ -31,7 +31,8 @@ class ChunkFeed {
 template <class Math>
 class BulkFeed {
  public:
-  /// One barrier per stage. A __syncthreads() must come before the first wait.
+  /// `barriers` is shared memory for one barrier per stage. A __syncthreads() must come before the
+  /// first wait().
   __device__ explicit BulkFeed(uint64_t* barriers) : barriers_(shared_address(barriers)) {
     if (threadIdx.x == 0) {
       for (int stage = 0; stage < Math::kStages; ++stage) {
@@ -66,7 +67,7 @@ class BulkFeed {
   __device__ uint32_t barrier(int stage) const { return barriers_ + stage * sizeof(uint64_t); }
 
   uint32_t barriers_;
-  unsigned phases_ = 0;
+  unsigned phases_ = 0;  ///< a bit for each stage: the parity of its barrier's current phase
 };
 
 template <class Math>

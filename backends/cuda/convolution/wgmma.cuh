@@ -50,7 +50,8 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
         const int chunks = slice * (Shape::kTransposed ? kSliceDepth * Left::kPanelChunks : 2);
         wgmma<T, Shape::kTransposed>(sums_, left + chunks, right + chunks);
       }
-      // After the branch, this would commit a second, empty group, and end_step() would not lag.
+      // The commit must stay inside the branch. After it, it would close a second, empty group, and
+      // the wait in end_step() would cover this step's products, whatever the lag.
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     } else {
       wait<0>();
@@ -81,8 +82,9 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
   }
 
-  /// A matrix descriptor: the address, and the bytes between panels and between 8 rows, all in
-  /// chunks; then the swizzle.
+  /// The descriptor through which wgmma finds a tile. From the low bits up, it holds the tile's
+  /// address, the distance between panels and the distance between runs of 8 rows, all counted in
+  /// chunks, and then the code of the swizzle: 1 for 128 bytes, 2 for 64.
   template <class Operand>
   __device__ static uint64_t describe(const char* tile) {
     constexpr uint64_t kPanelStep = Shape::kTransposed ? Operand::kPanelBytes / kChunkBytes : 1;
@@ -92,7 +94,7 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
            kSwizzle << 62;
   }
 
-  // The shuffle tells the compiler that a warp agrees on it.
+  // This thread's warpgroup. The shuffle tells the compiler that all lanes have the same value.
   unsigned group_ = __shfl_sync(kFullWarp, threadIdx.x / kGroupThreads, 0);
   float sums_[Shape::kColumns / 2] = {};
 };

@@ -19,7 +19,8 @@ void set_all_bits(const Context& context, void* words, int64_t count) {
   context.check(cudaMemsetAsync(words, 0xFF, count * sizeof(int32_t), context.stream()), "memset");
 }
 
-/// Three spatial dimensions get unrolled code.
+/// Calls `body` with the CoordinateTable of `rows`. For three spatial dimensions its number of
+/// columns is a compile-time constant, so that its loops unroll.
 template <class Body>
 void with_table(const HashedRows& rows, const Body& body) {
   if (rows.columns == 4) {
@@ -44,7 +45,8 @@ __global__ void insert_rows(Table table, int rows) {
 constexpr int kSearchesPerThread = 4;
 
 /// Neighbouring threads take neighbouring offsets, whose slots share cache lines. A thread has the
-/// first probes of several searches in flight, which settle nearly all; the rest are done again.
+/// first probes of several searches in flight. Those settle nearly all searches, and the few that
+/// they leave unsettled are repeated in full, one at a time.
 template <class Table>
 __global__ void search_neighbors(Table table, SearchArguments arguments) {
   // Items count from the block's first row, so that they fit in 32 bits.

@@ -19,6 +19,7 @@ struct HashedRows {
   int64_t slot_count;
 };
 
+/// Fills the slots. The rows must be distinct.
 void launch_build_table(Context& context, const HashedRows& table);
 
 struct SearchArguments {

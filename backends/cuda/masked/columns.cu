@@ -5,7 +5,8 @@
 namespace voxops::cuda {
 namespace {
 
-/// With a 1 x 1 window and kToImage, this is col2im.
+/// im2col: copies the window of each listed pixel to its column. With kToImage and a 1 x 1 window
+/// it copies the other way, which is col2im.
 template <class Bits, bool kToImage>
 __global__ void move_columns(PixelColumns arguments) {
   const WindowAxis y = arguments.window.y;

@@ -7,6 +7,7 @@
 namespace voxops::cuda {
 namespace {
 
+/// For a channels-last image, whose pixels are rows. A thread computes one pack of one pixel.
 template <class T, bool kInPacks>
 __global__ void direct_in_rows(const __grid_constant__ MaskedConvolution arguments,
                                const __grid_constant__ DirectWeight weight) {
@@ -32,8 +33,9 @@ __global__ void direct_in_rows(const __grid_constant__ MaskedConvolution argumen
   });
 }
 
-/// In planes, a thread computes pixels that lie below one another, so that they share each weight,
-/// and does so for a few channels, which share the mask.
+/// In an NCHW image, whose channels are planes, a thread computes a *run*: pixels that lie below
+/// one another, and share each weight. It does so for a *slab* of a few channels, which share the
+/// mask.
 constexpr int kRunPixels = 8;
 constexpr int kRunChannels = 4;
 
@@ -63,7 +65,8 @@ struct PlaneTerm {
     }
   }
 
-  /// The same for the usual window, in which a run reads each input three times.
+  /// add() for a window that is_usual(). Up to three pixels of a run then read the same input,
+  /// which is loaded once.
   __device__ void add_3x3(Window::Corner corner, Real<T> (&sums)[kRunPixels]) const {
     Real<T> values[kRunPixels + 2][3];
 #pragma unroll

@@ -5,7 +5,9 @@
 
 namespace voxops::cuda {
 
-/// The type is chosen at run time: a pixel is tested once, and that spares five copies of a kernel.
+/// Whether the mask is above 0 at `pixel`. The mask's type is a branch and not a template
+/// parameter: a kernel tests each pixel only once, and would otherwise be compiled for five types
+/// of mask.
 __device__ inline bool is_active(const Mask& mask, int pixel) {
   const auto above_zero = [&]<class T>(T) {
     return Real<T>(static_cast<const T*>(mask.data)[pixel]) > 0;

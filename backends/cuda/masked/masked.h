@@ -8,7 +8,7 @@ namespace voxops::cuda {
 struct Mask {
   const void* data;
   bool is_bool;
-  FloatType type;  ///< otherwise
+  FloatType type;  ///< of a mask that is not bool
 };
 
 struct MaskedConvolution {
@@ -24,9 +24,9 @@ struct MaskedConvolution {
   Output output;
 };
 
-/// For Path::direct.
+/// Reads the image where it lies. It serves Path::direct.
 void launch_masked_direct(Context& context, const MaskedConvolution& arguments);
-/// For the other paths.
+/// Lists the active pixels, and runs gather_product on them. It serves the other paths.
 void launch_masked_tiles(Context& context, const MaskedConvolution& arguments);
 
 }  // namespace voxops::cuda

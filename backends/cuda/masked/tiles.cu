@@ -8,11 +8,12 @@ namespace voxops::cuda {
 namespace {
 
 struct ActivePixels {
-  int32_t* order;  ///< for each output pixel, as in GatherProduct
+  int32_t* order;  ///< [output pixels]: the active ones, and then -1
   bool* is_read;   ///< for each input pixel; null for a channels-last image, which is not copied
 };
 
-/// Their number stays on the device.
+/// Lists the active pixels, and marks the inputs that they read. The host never learns their
+/// number.
 VOXOPS_COOPERATIVE void find_active(const __grid_constant__ MaskedConvolution arguments,
                                     FlagRanks ranks, ActivePixels active) {
   let_next_kernel_overlap();

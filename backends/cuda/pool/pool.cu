@@ -20,7 +20,8 @@ template <class T, bool kMax, int kLanes>
 __global__ void pool_forward(Gather gather, bool mean, int32_t* counts, int32_t* winners) {
   using Values = Pack<T, kLanes>;
   const int64_t packs = gather.channels / kLanes;
-  const int64_t threads_per_row = max(packs, int64_t{1});  // Counts exist even with no channels.
+  // Features with no channels still need a thread for each row, to count its neighbours.
+  const int64_t threads_per_row = max(packs, int64_t{1});
   for_each_item(gather.rows * threads_per_row, [&](int64_t item) {
     const int64_t row = item / threads_per_row;
     const int64_t pack = item - row * threads_per_row;

@@ -17,11 +17,13 @@ struct Gather {
   void* output;
 };
 
-/// `winners` may be null.
+/// Also writes each row's number of neighbours to `counts`. For a maximum, it writes the offset
+/// that won each output to `winners`, unless that is null.
 void launch_pool_forward(Context& context, const Gather& gather, reduce_t reduce, int32_t* counts,
                          int32_t* winners);
 
-/// `counts` is null but for a mean, and `winners` but for a maximum.
+/// Gathers the gradient through the reverse table. Pass the forward pass's `counts` for a mean, its
+/// `winners` for a maximum, and null otherwise.
 void launch_pool_backward(Context& context, const Gather& gather, const int32_t* counts,
                           const int32_t* winners);
 

@@ -54,7 +54,8 @@ __global__ void copy_first_labels(LabelArguments arguments) {
   });
 }
 
-/// Threads that race on a voxel all write the same value.
+/// Gives `ignore_label` to each voxel that has a point with another label than its first. Threads
+/// that race on a voxel all write that same value, so the schedule does not change the result.
 __global__ void ignore_disputed_labels(LabelArguments arguments) {
   for_each_item(arguments.points, [&](int64_t point) {
     if (const int64_t voxel = arguments.inverse[point]; voxel >= 0 && voxel < arguments.voxels) {

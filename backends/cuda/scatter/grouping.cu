@@ -7,7 +7,8 @@
 namespace voxops::cuda {
 namespace {
 
-/// Leaves the range of each limb, over all rows, in every block's `ranges`.
+/// Leaves the range of each limb (see sort_key.h), over all rows, in every block's `ranges`. Called
+/// by the whole grid; a __syncthreads() must come before `ranges` is read.
 template <class Coord>
 __device__ void find_limb_ranges(const Coord* coords, int points, int columns,
                                  LimbRange* block_ranges, LimbRange* ranges) {
@@ -45,8 +46,9 @@ __device__ void find_limb_ranges(const Coord* coords, int points, int columns,
   atomicMax(&ranges[limb].high, range.high);
 }
 
-/// Sorts the rows and finds where each voxel starts. The dropped rows, which sort last, count as
-/// one more voxel that starts at position N if there are none.
+/// Sorts the rows, and flags in `starts` the position at which each voxel starts. The dropped rows
+/// sort last, and count as one more voxel, whose start is the end of the real ones. If no row is
+/// dropped, that start is the position after the last row.
 template <class Coord>
 VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sorter,
                                        LimbRange* block_ranges, FlagRanks starts,
@@ -60,6 +62,7 @@ VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sor
   const auto row_at = [=](int64_t row) { return coords + row * columns; };
   find_limb_ranges(coords, points, columns, block_ranges, ranges);
 
+  // A key that is wider than one word is sorted a word at a time, the least significant first.
   int words = 0;
   for (int end_limb = limbs; end_limb > 0; end_limb = word.first_limb, ++words) {
     __syncthreads();
@@ -156,7 +159,7 @@ VOXOPS_COOPERATIVE void sort_by_index(GroupByIndexArguments arguments, RadixSort
   const int key_bits = 32 - __clz(dropped | 1);
   sorter.sort(key_bits);
 
-  // A position starts every voxel after the key before it, up to its own.
+  // Where the key changes, a voxel starts. So do the empty voxels between the two keys.
   const KeyedRow* items = sorter.items();
   for_each_item(points + 1, [&](int64_t position) {
     const KeyedRow item = position < points ? items[position] : KeyedRow{.key = dropped};

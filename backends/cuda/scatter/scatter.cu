@@ -73,7 +73,8 @@ struct GroupReducer {
   }
 };
 
-/// A thread block fills the partials of one block of the tree. For an ordinary scan all stay empty.
+/// A thread block fills the partials of one block of the ReductionTree. Only a window or a block
+/// that lies wholly inside one voxel is summed, and an ordinary scan has no voxel so crowded.
 template <class Reducer>
 __device__ void reduce_block(const Reducer& reducer, int block) {
   constexpr int kFan = ReductionTree::kWindowsPerBlock;
@@ -126,7 +127,7 @@ __global__ void reduce_voxels(Reducer reducer) {
   reduce_each_voxel(reducer);
 }
 
-/// Both steps in one launch, where the second is too small to need a grid of its own.
+/// reduce_crowded_windows and reduce_voxels in one launch, for so few voxels that a team is enough.
 template <class Reducer>
 VOXOPS_COOPERATIVE void reduce_few_voxels(Reducer reducer) {
   for (int block = blockIdx.x; block < reducer.tree.blocks(); block += gridDim.x) {

@@ -14,11 +14,12 @@ struct ReduceArguments {
   bool crowded;
   reduce_t reduce;
   void* output;
-  int32_t* winners;  ///< may be null
+  int32_t* winners;  ///< receives the point that won each maximum, unless it is null
 };
 
 void launch_reduce_groups(Context& context, const ReduceArguments& arguments);
 
+/// Gives each point its part of its voxel's row of `grad`, and a dropped point zeros.
 struct RouteArguments {
   const void* grad;
   FloatType type;

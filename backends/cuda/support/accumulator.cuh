@@ -5,11 +5,11 @@
 
 namespace voxops::cuda {
 
-/// A running sum or maximum of one thread's channels.
+/// A running sum of one thread's channels, or with kMax a running maximum.
 template <class Real, bool kMax, int kLanes>
 struct Accumulator {
   Pack<Real, kLanes> values;
-  Pack<int32_t, kLanes> winners;
+  Pack<int32_t, kLanes> winners;  ///< the `source` of each maximum, or -1 before the first value
 
   __device__ Accumulator() {
 #pragma unroll
@@ -28,7 +28,7 @@ struct Accumulator {
     }
   }
 
-  /// The maximum, or the sum over `divisor`.
+  /// The maximum, or the sum divided by `divisor`. A divisor of 0 counts as 1.
   template <class T>
   __device__ Pack<T, kLanes> result(int divisor) const {
     Pack<T, kLanes> result;

@@ -13,7 +13,8 @@ Context::Context()
     : device_(c10::cuda::current_device()), stream_(c10::cuda::getCurrentCUDAStream()) {}
 
 Context::~Context() {
-  // The allocator reuses this memory only for later work on the same stream.
+  // Kernels may still be using this memory. Freeing it is safe, since the allocator hands it out
+  // again only for later work on the same stream.
   for (void* allocation : allocations_) {
     c10::cuda::CUDACachingAllocator::raw_delete(allocation);
   }
@@ -39,7 +40,9 @@ Mailbox* Context::open_mailbox() {
 }
 
 int Context::wait_for_count() const {
-  constexpr int kPollsPerQuery = 1 << 16;  // Asking the driver is slow, and only finds failures.
+  // A kernel that has failed never posts its count, and only the driver can tell. Asking it is
+  // slow, so the loop mostly reads the mailbox.
+  constexpr int kPollsPerQuery = 1 << 16;
   for (int64_t polls = 1; mailbox_->count == Mailbox::kPending; ++polls) {
     if (polls % kPollsPerQuery != 0) {
       continue;
@@ -57,7 +60,7 @@ void Context::check(cudaError_t status, const char* kernel) const {
   if (status == cudaSuccess) {
     return;
   }
-  cudaGetLastError();  // Or the next call would report it again.
+  cudaGetLastError();  // Clears the error, which the next CUDA call would report again.
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
     int major = 0;
     int minor = 0;

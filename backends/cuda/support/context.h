@@ -32,7 +32,7 @@ struct Mailbox {
   static constexpr int kPending = -1;
 
   volatile int count = kPending;
-  volatile int failed = 0;  ///< set, if at all, before `count`
+  volatile int failed = 0;  ///< a kernel that sets it does so before `count` is posted
 };
 
 /// One operator call on the current device and stream. It owns the call's scratch memory.
@@ -59,10 +59,12 @@ class Context {
     return {reinterpret_cast<T*>(take(padded(lengths * sizeof(T))))...};
   }
 
-  /// Allocate first: a kernel that was given the mailbox must be waited for.
+  /// A mailbox that lives as long as this context. Once a kernel has been given it, nothing may
+  /// throw before wait_for_count(), or the kernel would write to freed memory. So allocate scratch
+  /// memory first. Throws while a CUDA graph is being captured.
   Mailbox* open_mailbox();
 
-  /// Blocks until a kernel has posted its count.
+  /// Blocks until a kernel has posted a count to the mailbox, and returns that count.
   int wait_for_count() const;
 
   /// Throws, naming the kernel, unless `status` is a success.

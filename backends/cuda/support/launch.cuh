@@ -1,6 +1,6 @@
 #pragma once
 
-// Every launch goes through this file.
+// The launchers that every kernel goes through, and the helpers that tell a thread its work.
 
 #include <algorithm>
 #include <array>
@@ -31,8 +31,8 @@ __device__ inline int warp_id() {
   return threadIdx.x / kWarpSize;
 }
 
-/// Hides how a pointer into global memory was computed, or the compiler would redo that at each
-/// use.
+/// Returns a pointer into global memory unchanged, but hides how it was computed. The compiler then
+/// keeps it in registers, where it would otherwise repeat that computation at each use.
 template <class T>
 __device__ T* kept(T* pointer) {
   asm volatile("" : "+l"(pointer));
@@ -159,13 +159,15 @@ void launch(const Context& context, const char* name, int64_t items, Arguments..
 }
 
 // A cooperative kernel chains several phases with grid-wide barriers. At the size of one scan, a
-// launch per phase would cost more than the phases do.
+// launch per phase would cost more than the phases do. Its blocks, which all run at the same time,
+// are called a team.
 
 inline constexpr int kTeamThreads = 512;
 inline constexpr int kTeamWarps = kTeamThreads / kWarpSize;
 inline constexpr int kMaxTeamBlocks = 320;
 inline constexpr int kItemsPerTeamBlock = 2 * kTeamThreads;  ///< until the device is full
 
+/// Declares a cooperative kernel, with few enough registers for two blocks on a multiprocessor.
 #define VOXOPS_COOPERATIVE __global__ __launch_bounds__(kTeamThreads, 2)
 
 /// The most blocks that launch_cooperative() uses for so many items, for sizing scratch memory.
@@ -186,6 +188,8 @@ int resident_blocks(const Context& context, const char* name) {
   });
 }
 
+/// Launches a team of at least one block. `items` only sets its size: the kernel must share out its
+/// work among however many blocks it gets.
 template <auto kKernel, class... Arguments>
 void launch_cooperative(const Context& context, const char* name, int64_t items,
                         Arguments... arguments) {

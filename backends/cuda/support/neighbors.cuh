@@ -4,9 +4,9 @@
 
 namespace voxops::cuda {
 
-/// Calls use(offset, row, load(row)) for the `entries` of a table's row that are below
-/// `rows`, in order. Most are gaps, so 32 are first reduced to a mask, and then only those present
-/// are loaded.
+/// Calls use(offset, row, load(row)) for each neighbour among the `volume` entries of a table's
+/// row, in the order of the offsets. An entry outside [0, rows) is a gap. Most entries are gaps, so
+/// 32 at a time are first reduced to a mask, and the loop that loads runs only over its set bits.
 template <class Load, class Use>
 __device__ void for_each_neighbor(const int32_t* entries, int volume, unsigned rows,
                                   const Load& load, const Use& use) {
@@ -16,7 +16,9 @@ __device__ void for_each_neighbor(const int32_t* entries, int volume, unsigned r
     for (int i = 0; i < min(32, volume - first); ++i) {
       present |= unsigned{static_cast<unsigned>(entries[first + i]) < rows} << i;
     }
-    while (present != 0) {  // Two loads are in flight.
+    // Each turn takes two neighbours, so that two loads are in flight. A last odd one is loaded
+    // twice.
+    while (present != 0) {
       const int a = first + __ffs(present) - 1;
       present &= present - 1;
       const int b = present != 0 ? first + __ffs(present) - 1 : a;

@@ -22,11 +22,13 @@ class RadixSorter {
                                                       kMaxDigits);
   }
 
-  /// Uninitialised at first. Sorting may change the pointer.
+  /// The `count` items, which the kernel fills before it sorts. The passes alternate between two
+  /// arrays, so ask for the pointer again after sort().
   __device__ KeyedRow* items() const { return items_; }
 
-  /// Sorts by keys below 2^bits, and ends with a grid barrier if bits > 0. A warp may have written
-  /// its own WarpShare(count) of the items with no barrier since.
+  /// Sorts by the lowest `bits` bits of the keys, rounded up to whole digits, and ends with a grid
+  /// barrier if bits > 0. Called by the whole grid. No barrier is needed before it if each warp
+  /// wrote only its own WarpShare(count) of the items.
   __device__ void sort(int bits) {
     const int passes = (bits + kMaxDigitBits - 1) / kMaxDigitBits;
     for (int pass = 0; pass < passes; ++pass) {
@@ -109,6 +111,7 @@ class RadixSorter {
     grid_barrier();
   }
 
+  /// The mask of the lanes whose `digit` equals this one's. Called by the whole warp.
   __device__ static unsigned lanes_with_same(int digit) {
     unsigned peers = kFullWarp;
 #pragma unroll

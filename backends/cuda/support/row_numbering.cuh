@@ -56,7 +56,8 @@ class RowNumbering {
   }
 
   /// Returns the number of distinct rows among those that `keep` accepts. It starts with a grid
-  /// barrier, so the same kernel may have written the rows. The queries below need one after it.
+  /// barrier, so the same kernel may have written the rows. Called by the whole grid. Another grid
+  /// barrier, or the end of the kernel, must come before first_of() and distinct_before().
   template <int kLanes, class Keep>
   __device__ int build(WordRows<kLanes> rows, const Keep& keep) const {
     for_each_item((int64_t{1} << slot_bits_) / 4, [&](int64_t quad) {
@@ -64,7 +65,8 @@ class RowNumbering {
     });
     grid_barrier();
 
-    // A run of equal rows, as scans have many of, leaves the table to its first.
+    // Scans have many runs of equal rows. Only the first row of a run within a warp, its leader,
+    // goes to the table, and the others take the leader's slot.
     const WarpShare share(rows_);
     for (int start = share.begin; start < share.end; start += kWarpSize) {
       const int row = start + lane_id();
@@ -104,7 +106,8 @@ class RowNumbering {
     const uint32_t mask = (1U << slot_bits_) - 1;
     for (auto slot = static_cast<uint32_t>(rows.hash(row) >> (64 - slot_bits_));;
          slot = (slot + 1) & mask) {
-      // Looking first keeps a crowded voxel's points from queueing up on one atomic.
+      // A plain load comes first, so that the many points of one voxel do not queue up on an
+      // atomic.
       uint32_t seen = __ldcg(slots_ + slot);
       if (seen == kEmpty) {
         seen = atomicCAS(slots_ + slot, kEmpty, row);
@@ -124,7 +127,7 @@ class RowNumbering {
   int rows_;
   int slot_bits_;
   uint32_t* slots_;
-  int* first_;  ///< each row's slot, until the table is complete
+  int* first_;  ///< each row's slot while the table is being filled, and then its first_of()
   FlagRanks ranks_;
 };
 

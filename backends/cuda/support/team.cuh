@@ -59,14 +59,17 @@ struct WarpShare {
   }
 };
 
-/// Tells the host. Call it from all threads, after a barrier that follows any failure's report.
+/// Gives the host the `count` of the grid's first thread, which ends Context::wait_for_count(). The
+/// host then reads `failed`, so every report of a failure must lie before a grid barrier or in an
+/// earlier kernel.
 __device__ inline void post_count(Mailbox* mailbox, int count) {
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     mailbox->count = count;
   }
 }
 
-/// Called by the whole block, which then writes to the host once at most.
+/// Marks the mailbox as failed unless every thread of the block succeeded. Called by the whole
+/// block, so that only one thread makes the slow write to host memory.
 __device__ inline void report_failure_unless(bool succeeded, Mailbox* mailbox) {
   if (__syncthreads_and(succeeded) == 0 && threadIdx.x == 0) {
     mailbox->failed = 1;

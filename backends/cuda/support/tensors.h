@@ -10,8 +10,9 @@
 
 namespace voxops::cuda {
 
-/// An uninitialised tensor on the current device. A trip through the dispatcher would double the
-/// cost, and some of these are allocated while the GPU waits.
+/// An uninitialised tensor on the current device. at::empty() would take twice as long, since it
+/// goes through the dispatcher, and some outputs are allocated while the GPU waits for its next
+/// kernel.
 inline at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype,
                            std::optional<at::MemoryFormat> format = {}) {
   return at::detail::empty_generic(shape, c10::cuda::CUDACachingAllocator::get(),

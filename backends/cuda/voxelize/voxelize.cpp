@@ -29,7 +29,7 @@ void dynamic_voxelize_forward(const Tensor& points, Tensor& coors, std::vector<f
 }
 // NOLINTEND(performance-unnecessary-value-param)
 
-/// A context of its own frees the hash table before the sort allocates.
+/// This step has a Context of its own, so that its hash table is freed before the sort allocates.
 int number_voxels(const Cloud& cloud, int max_voxels, const Tensor& point_to_voxel) {
   Context context;
   return launch_number_voxels(context, cloud, max_voxels,

@@ -19,7 +19,8 @@ __global__ void locate_points(Cloud cloud, int32_t* cells) {
                 [&](int64_t point) { locate<T>(cloud, point, cells + 3 * point); });
 }
 
-/// One block sums the samples' voxels, each capped. Returns the total.
+/// Each sample keeps at most `max_voxels`. Writes how many the samples before each one keep, and
+/// returns how many all keep. Called by one whole block.
 __device__ int count_kept_voxels(const Samples& samples, const RowNumbering& numbering,
                                  int max_voxels, int* kept_before) {
   using Scan = cub::BlockScan<int, kTeamThreads, cub::BLOCK_SCAN_WARP_SCANS>;
@@ -62,7 +63,7 @@ VOXOPS_COOPERATIVE void number_voxels(Cloud cloud, int max_voxels, SampleCell* c
   const WordRows<4> rows{.data = reinterpret_cast<const WordRows<4>::Words*>(cells), .packs = 1};
   const int found = numbering.build(rows, [=](int point) { return cells[point].zyx[2] >= 0; });
 
-  // A single cloud needs no sum over samples, and tells the host two barriers earlier.
+  // A single cloud needs no sum over samples, so its count is posted without waiting for a barrier.
   const bool batched = samples.count > 1;
   if (!batched) {
     post_count(mailbox, min(found, max_voxels));

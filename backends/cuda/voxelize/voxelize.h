@@ -15,6 +15,7 @@ struct Cloud {
   VoxelGrid grid;
 };
 
+/// Writes each point's cell as (z, y, x), or -1 three times if it lies outside the grid.
 void launch_locate_points(Context& context, const Cloud& cloud, int32_t* cells);
 
 /// Writes each point's voxel, or -1, and returns the number of voxels.
@@ -29,7 +30,7 @@ struct FillArguments {
   void* voxels;
   int32_t* coords;
   int32_t* counts;
-  int32_t* point_to_slot;  ///< holds each point's voxel beforehand
+  int32_t* point_to_slot;  ///< holds each point's voxel before the launch, and its slot after it
 };
 
 void launch_fill_voxels(Context& context, const Cloud& cloud, const FillArguments& arguments);
