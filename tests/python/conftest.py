@@ -25,24 +25,36 @@ def require_cuda():
 
 def pytest_addoption(parser):
     parser.addoption("--device", action="append", help="instead of cpu and cuda; sim is one")
+    parser.addoption("--portable", action="store_true", help="run them on the portable backend")
 
 
 def pytest_configure(config):
-    if "sim" in (config.getoption("--device") or []):
-        voxops.load_backend("sim")
+    for device in config.getoption("--device") or []:
+        if config.getoption("--portable"):
+            voxops.load_backend("portable", device=device)
+        elif device == "sim":
+            voxops.load_backend("sim")
 
 
 def pytest_generate_tests(metafunc):
+    devices = metafunc.config.getoption("--device") or ["cpu", "cuda"]
+    if "accelerator" in metafunc.fixturenames:
+        devices = [device for device in devices if device != "cpu"]
     if "device" in metafunc.fixturenames:
-        devices = metafunc.config.getoption("--device") or ["cpu", "cuda"]
         metafunc.parametrize("device", devices, indirect=True)
 
 
 @pytest.fixture
 def device(request):
-    if request.param == "cuda":
+    if request.param == "cuda" and not request.config.getoption("--portable"):
         require_cuda()
     return request.param
+
+
+@pytest.fixture
+def accelerator(device):
+    """Each device but the CPU."""
+    return device
 
 
 @pytest.fixture

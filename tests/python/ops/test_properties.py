@@ -3,13 +3,13 @@
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from voxops._testing.families.quantize import check_unique
-from voxops._testing.families.scatter import check_scatter
-from voxops._testing.families.voxelize import check_voxels
 
 import voxops
-from voxops._testing import Trial, references
+from voxops._testing import Trial
 from voxops._testing.case import FLOATS, INDICES, REDUCTIONS
+from voxops._testing.families.quantize import check_unique, quantized_cells
+from voxops._testing.families.scatter import check_scatter
+from voxops._testing.families.voxelize import check_voxels, grid_cells, hard_voxels
 
 
 @st.composite
@@ -56,8 +56,8 @@ def test_scatter_matches_a_dictionary(coords, channels, dtype, reduce, device):
 def test_hard_voxelize_matches_a_serial_scan(points, size, max_points, max_voxels, device):
     bounds = (-2, -2.5, -3, 2, 2.5, 3)
     got = voxops.hard_voxelize(points.to(device), size, bounds, max_points, max_voxels)
-    cells = references.grid_cells(points, size, bounds)
-    want = references.hard_voxels(points, cells, max_points, max_voxels)
+    cells = grid_cells(points, size, bounds)
+    want = hard_voxels(points, cells, max_points, max_voxels)
     check_voxels(Trial("voxelize", device), got, want)
 
 
@@ -66,5 +66,5 @@ def test_every_point_lies_in_its_voxel(points, size, device):
     points = points[(points.abs() < 1e4).all(1)]
     got = voxops.quantize(points.to(device), size)
     restored = got.coords[got.inverse].cpu()
-    assert torch.equal(restored.long(), references.quantized_cells(points, size))
+    assert torch.equal(restored.long(), quantized_cells(points, size))
     assert len(got.coords) == len(restored.unique(dim=0))

@@ -38,21 +38,15 @@ def test_the_conformance_command():
     assert status == "exit 0"
 
 
-@pytest.mark.parametrize(
-    "names",
-    [
-        ("convolution", "layers", "limits"),
-        ("errors", "mmcv", "native_api", "pool", "properties", "sparse_tensor"),
-        ("hostile_arguments",),
-        ("torch_integration",),
-    ],
-    ids="+".join,
-)
-def test_the_tests_that_take_any_device(names):
-    files = [next(Path(__file__).parents[1].rglob(f"test_{name}.py")) for name in names]
+@pytest.mark.parametrize("backend", [[], ["--portable"]], ids=["own", "portable"])
+@pytest.mark.parametrize("area", ["every_op", "ops", "sparse", "networks/test_layers.py", "compat"])
+def test_the_tests_that_take_any_device(area, backend):
+    tests = Path(__file__).parents[1] / area
+    # The conformance cases run through their command, and opcheck's other dtypes on the CPU.
+    chosen = "sim and not test_case and not (opcheck and (float16 or float64))"
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-    output = run_python(code, *files, "--device=sim", "-k", "sim", "-q", "-p", "no:cacheprovider")
-    assert " passed" in output
+    options = "--device=sim", *backend, "-k", chosen, "-q", "-p", "no:cacheprovider"
+    assert " passed" in run_python(code, tests, *options)
 
 
 def test_the_bare_runtime_answers_for_no_operator():

@@ -1,4 +1,4 @@
-"""Kernel regions, derived maps and pooling windows in dictionaries. Nothing here calls voxops."""
+"""Cells and kernel regions, for the references of sparse operators. Nothing here calls voxops."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -53,44 +53,3 @@ def moved(cell: Cell, offset: Cell, sign: int = 1) -> Cell:
 
 def parent(cell: Cell, stride: Sequence[int]) -> Cell:
     return (cell[0], *(x // step * step for x, step in zip(cell[1:], stride, strict=True)))
-
-
-def windows(fine: list[Cell], coarse: list[Cell], g: Geometry, spacing: int) -> list[list[int]]:
-    """For each coarse cell, the fine rows that it pools, in the order that breaks a tie."""
-    if g.by_cell:
-        parents = [parent(cell, [spacing * step for step in g.stride]) for cell in fine]
-        return [[row for row, p in enumerate(parents) if p == cell] for cell in coarse]
-    row_at, offsets = {cell: row for row, cell in enumerate(fine)}, g.offsets(spacing)
-    return [[row_at[m] for o in offsets if (m := moved(cell, o)) in row_at] for cell in coarse]
-
-
-def transposed(members: list[list[int]], fine_rows: int) -> list[list[int]]:
-    result: list[list[int]] = [[] for _ in range(fine_rows)]
-    for coarse_row, rows in enumerate(members):
-        for row in rows:
-            result[row].append(coarse_row)
-    return result
-
-
-def pooled(features: Tensor, members: list[list[int]], reduce: str) -> Tensor:
-    """Differentiable. torch's max takes the first NaN, or else the first of a tie."""
-    rows = [features[:0]]
-    for window in (features[indices] for indices in members):
-        if reduce == "max" and len(window):
-            rows.append(window.max(0, keepdim=True).values)
-        else:
-            rows.append(window.sum(0, True) / (max(len(window), 1) if reduce == "mean" else 1))
-    return torch.cat(rows)
-
-
-def convolved(
-    features: Tensor, weight: Tensor, sources: list[Cell], targets: list[Cell], offsets: list[Cell]
-) -> Tensor:
-    """Differentiable. Each target sums the sources at its offsets, times their matrices."""
-    row_at = {cell: row for row, cell in enumerate(sources)}
-    table = [[row_at.get(moved(cell, offset), -1) for offset in offsets] for cell in targets]
-    padded = torch.cat([features, features.new_zeros(1, features.shape[1])])
-    gathered = padded[torch.tensor(table, dtype=torch.long).view(-1, len(offsets))]
-    groups = features.shape[1] // weight.shape[1]
-    left, right = gathered.unflatten(2, (groups, -1)), weight.unflatten(2, (groups, -1))
-    return torch.einsum("mkgi,kigo->mgo", left, right).flatten(1)

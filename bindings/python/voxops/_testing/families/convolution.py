@@ -1,15 +1,19 @@
-"""Cases for sparse convolution."""
+"""References, cases and samples for sparse convolution."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 import voxops
+import voxops.minkowski
+from voxops._runtime.native import ops
 from voxops._testing import sparse_references as ref
 from voxops._testing.case import FLOATS, LAYOUTS, Trial, case
 from voxops._testing.families.coordinates import GEOMETRIES, region_of, some_cells, tensor_on
+from voxops._testing.sample import Calls, Scene, on_sparse, samples
 from voxops._testing.sparse_references import Cell
 
 # Inputs, outputs and groups.
@@ -26,6 +30,25 @@ CHANNELS = {
     "narrow_groups": (6, 9, 3),
     "wide_groups": (34, 80, 2),
 }
+
+
+# References. They call nothing of voxops.
+
+
+def convolved(
+    features: Tensor, weight: Tensor, sources: list[Cell], targets: list[Cell], offsets: list[Cell]
+) -> Tensor:
+    """Differentiable. Each target sums the sources at its offsets, times their matrices."""
+    row_at = {cell: row for row, cell in enumerate(sources)}
+    table = [[row_at.get(ref.moved(cell, offset), -1) for offset in offsets] for cell in targets]
+    padded = torch.cat([features, features.new_zeros(1, features.shape[1])])
+    gathered = padded[torch.tensor(table, dtype=torch.long).view(-1, len(offsets))]
+    groups = features.shape[1] // weight.shape[1]
+    left, right = gathered.unflatten(2, (groups, -1)), weight.unflatten(2, (groups, -1))
+    return torch.einsum("mkgi,kigo->mgo", left, right).flatten(1)
+
+
+# Conformance cases.
 
 
 def check(
@@ -48,7 +71,7 @@ def check(
         return result.F
 
     def reference(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return ref.convolved(features, weight, sources, cells, offsets) + bias
+        return convolved(features, weight, sources, cells, offsets) + bias
 
     t.multilinear(ours, reference, x.F, weight, bias)
 
@@ -145,3 +168,98 @@ def sums_in_float32(t: Trial, dtype: torch.dtype) -> None:
     t.equal(voxops.convolve(x, weight, 4096, 4096).F, [[4096]], dtype)
     scale = weight[0].clone().requires_grad_()
     t.equal(torch.autograd.grad(voxops.convolve(x, scale, 1).F, scale, x.F)[0], [[4096]], dtype)
+
+
+# Sample arguments.
+
+
+LOWERED = ("features", "weight", "bias", "residual")
+
+
+@samples(on_sparse(voxops.convolve), lowered=LOWERED)
+def convolve(s: Scene) -> Calls:
+    parameters = {"weight": s.leaf(9, 4, 2), "bias": s.leaf(2)}
+    yield {**s.sparse(), **parameters, "kernel": 3, "stride": 1, "groups": 1}
+    yield {**s.sparse(), "weight": s.leaf(4, 2, 6), "kernel": 2, "stride": 2, "groups": 2}
+
+
+def transposed_from_stride_2(features: Tensor, coordinates: Tensor, **options: Any) -> Any:
+    return voxops.convolve_transpose(voxops.SparseTensor(features, 2 * coordinates, 2), **options)
+
+
+@samples(transposed_from_stride_2, lowered=LOWERED)
+def convolve_transpose(s: Scene) -> Calls:
+    yield {**s.sparse(), "weight": s.leaf(9, 4, 2), "kernel": 3, "stride": 2}
+
+
+@samples(voxops.convolution_path)
+def convolution_path(s: Scene) -> Calls:
+    yield {"weight": s.values(9, 4, 2), "groups": 1}
+
+
+def channelwise_layer(x: voxops.SparseTensor, **settings: Any) -> Any:
+    layer = voxops.minkowski.MinkowskiChannelwiseConvolution(**settings, dimension=2)
+    torch.nn.init.constant_(layer.kernel, 0.5)
+    return layer.to(x.device, x.dtype)(x)
+
+
+@samples(on_sparse(channelwise_layer), lowered=LOWERED)
+def channelwise(s: Scene) -> Calls:
+    yield {**s.sparse(), "in_channels": 4, "kernel_size": 3, "stride": 2, "dilation": 1}
+
+
+def plans_of(table: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """A valid plan of a square table, and its pairs, for the backends of this tree."""
+    offsets, targets = (table.T >= 0).nonzero().T
+    pairs = torch.stack([table[targets, offsets], targets.int()], 1)
+    starts = torch.searchsorted(
+        offsets.contiguous(), torch.arange(table.shape[1] + 1, device=table.device)
+    )
+    return [torch.arange(len(table), device=table.device, dtype=torch.int32)], [pairs, starts]
+
+
+@samples(ops._convolve.default, lowered=LOWERED, plans=("plan", "reverse_plan", "pairs"))
+def _convolve(s: Scene) -> Calls:
+    near, back = s.tables()
+    plan, pairs = plans_of(near)
+    common = {"groups": 2, "neighbors": near, "plan": plan, "mirrored": False}
+    yield common | {
+        "features": s.leaf(s.rows, 4),
+        "weight": s.leaf(3, 2, 6),
+        "bias": s.leaf(6),
+        "residual": None,
+        "relu": False,
+        "reverse": back,
+        "reverse_plan": plan,
+        "pairs": pairs,
+    }
+    yield common | {
+        "features": s.values(s.rows, 4),
+        "weight": s.values(3, 2, 6),
+        "bias": None,
+        "residual": s.values(s.rows, 6),
+        "relu": True,
+        "reverse": None,
+        "reverse_plan": [],
+        "pairs": [],
+    }
+
+
+@samples(ops._convolve_backward_input.default, plans=("plan",))
+def _convolve_backward_input(s: Scene) -> Calls:
+    near, _ = s.tables()
+    operands = {"grad": s.values(s.rows, 6), "weight": s.values(3, 2, 6), "groups": 2}
+    yield {**operands, "reverse": near, "plan": plans_of(near)[0], "mirrored": True}
+
+
+@samples(ops._convolve_backward_weight.default, plans=("pairs",))
+def _convolve_backward_weight(s: Scene) -> Calls:
+    near, _ = s.tables()
+    operands = {"features": s.values(s.rows, 4), "grad": s.values(s.rows, 6)}
+    tables = {"neighbors": near, "pairs": plans_of(near)[1]}
+    yield {**operands, "weight": s.values(3, 2, 6), "groups": 2, **tables}
+
+
+@samples(ops._sum_rows.default)
+def _sum_rows(s: Scene) -> Calls:
+    yield {"rows": s.values(s.rows, 4)}

@@ -1,4 +1,8 @@
-"""Cases for coordinate maps and kernel maps."""
+"""Cases and samples for coordinate maps, and for the tensors that lie on them."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -6,6 +10,7 @@ from torch import Tensor
 import voxops
 from voxops._testing import sparse_references as ref
 from voxops._testing.case import Trial, case
+from voxops._testing.sample import Calls, Scene, on_sparse, samples
 from voxops._testing.sparse_references import Cell, Geometry
 
 GEOMETRIES = {
@@ -121,3 +126,88 @@ def pruning_and_origins(t: Trial) -> None:
     check_map(t, manager, manager.origin(kept), [(0, 0, 0), (3, 0, 0)])
     inserted(t, manager, [(7, 1, 1)])
     check_map(t, manager, manager.origin(), [(sample, 0, 0) for sample in (0, 1, 3, 7)])
+
+
+# Sample arguments.
+
+
+@samples(voxops.SparseTensor)
+def sparse_tensor(s: Scene) -> Calls:
+    yield {"features": s.leaf(s.rows, 4), "coordinates": s.coords() // 2, "tensor_stride": 1}
+
+
+def there_and_back(features: Tensor, coordinates: Tensor, tensor_stride: int) -> Any:
+    field = voxops.TensorField(features, coordinates)
+    return field.sparse(tensor_stride).slice(field)
+
+
+@samples(there_and_back)
+def field_and_slice(s: Scene) -> Calls:
+    yield {"features": s.leaf(s.rows, 4), "coordinates": s.coords() + 0.25, "tensor_stride": 2}
+
+
+@samples(voxops.to_sparse)
+def to_sparse(s: Scene) -> Calls:
+    yield {"x": s.leaf(s.rows // 15, 4, 5, 3), "format": "BCXX"}
+
+
+@samples(voxops.to_sparse_all)
+def to_sparse_all(s: Scene) -> Calls:
+    yield {"dense_tensor": s.leaf(s.rows // 15, 4, 5, 3)}
+
+
+@samples(on_sparse(voxops.SparseTensor.dense), needs_rows=1)
+def dense(s: Scene) -> Calls:
+    yield {**s.sparse(), "min_coordinate": 0}
+
+
+@samples(on_sparse(voxops.SparseTensor.coordinates_and_features_at), needs_rows=2)
+def one_sample(s: Scene) -> Calls:
+    yield {**s.sparse(), "batch_index": 1}
+
+
+@samples(on_sparse(voxops.prune))
+def prune(s: Scene) -> Calls:
+    yield {**s.sparse(), "mask": s.values(s.rows) > 0}
+
+
+@samples(on_sparse(lambda x, more: voxops.cat(x, x.with_features(more))))
+def cat(s: Scene) -> Calls:
+    yield {**s.sparse(), "more": s.leaf(s.rows, 2)}
+
+
+def on_two_maps(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(x: voxops.SparseTensor, other_features: Tensor, other_coordinates: Tensor) -> Any:
+        manager = x.coordinate_manager
+        other = voxops.SparseTensor(other_features, other_coordinates, coordinate_manager=manager)
+        return function(x, other)
+
+    return on_sparse(call)
+
+
+@samples(on_two_maps(voxops.union))
+def union(s: Scene) -> Calls:
+    yield {**s.sparse(), "other_features": s.leaf(s.rows, 4), "other_coordinates": s.coords() + 1}
+
+
+@samples(on_two_maps(operator.sub))
+def subtract(s: Scene) -> Calls:
+    yield from union(s)
+
+
+def derived_map(method: str) -> Callable[..., Any]:
+    def call(x: voxops.SparseTensor, **geometry: Any) -> Tensor:
+        manager = x.coordinate_manager
+        return manager.get_coordinates(getattr(manager, method)(x.coordinate_map_key, **geometry))
+
+    return on_sparse(call)
+
+
+@samples(derived_map("stride"))
+def stride(s: Scene) -> Calls:
+    yield {**s.sparse(), "stride": 2}
+
+
+@samples(derived_map("expand"))
+def expand(s: Scene) -> Calls:
+    yield {**s.sparse(), "kernel": 3, "stride": 2}

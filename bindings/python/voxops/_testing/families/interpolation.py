@@ -1,4 +1,4 @@
-"""Cases for interpolation, broadcasting and normalisation."""
+"""References, cases and samples for interpolation, and for its adjoint, splatting."""
 
 import itertools
 import math
@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 
 import voxops
+from voxops._runtime.arguments import widened
+from voxops._runtime.native import ops
 from voxops._testing import sparse_references as ref
 from voxops._testing.case import FLOATS, LAYOUTS, Trial, case
 from voxops._testing.families.coordinates import some_cells, tensor_on
+from voxops._testing.sample import Calls, Scene, on_sparse, samples
 from voxops._testing.sparse_references import Cell
 
 
@@ -72,56 +75,21 @@ def points_are_checked(t: Trial, value: float) -> None:
     t.raises("points", lambda: x.features_at_coordinates(t.put(torch.tensor([[0, value]]))))
 
 
-@case("broadcast", dtype=FLOATS, pruned=(False, True))
-def each_row_gets_its_own_sample(t: Trial, dtype: torch.dtype, pruned: bool) -> None:
-    cells = some_cells(t, 2)
-    x = tensor_on(t, cells, t.floats(len(cells), 1), 2)
-    origin = voxops.global_pool(x)
-    x = voxops.prune(x, x.C[:, 0] != 1) if pruned else x
-    rows = [[0, 1, 3].index(cell[0]) for cell in ref.cells_of(x.C)]
-    t.multilinear(
-        lambda summary: voxops.broadcast(x, origin.with_features(summary)).F,
-        lambda summary: summary[rows],
-        t.put(t.floats(3, 5, dtype=dtype)).requires_grad_(),
-    )
+# Sample arguments.
 
 
-@case("instance_norm", dtype=FLOATS)
-def of_each_sample(t: Trial, dtype: torch.dtype) -> None:
-    cells = some_cells(t, 2)
-    x = tensor_on(t, cells, (3 + t.floats(len(cells), 4)).to(dtype), 2)
-    want, samples = x.F.detach().cpu().double().clone(), x.C[:, 0].cpu()
-    for sample in (0, 1, 3):
-        variance, mean = torch.var_mean(want[samples == sample], 0, correction=0)
-        want[samples == sample] = (want[samples == sample] - mean) / (variance + 1e-8).sqrt()
-    t.close(voxops.instance_norm(x).F, want, dtype, 16)
+@samples(on_sparse(voxops.SparseTensor.features_at_coordinates))
+def interpolate(s: Scene) -> Calls:
+    yield {**s.sparse(), "query_coordinates": s.coords() + 0.25}
 
 
-@case("batch_norm", dtype=FLOATS[:3], rows=(2, 3001), channels=(3, 96), kept_as=("same", "float32"))
-def matches_float64(t: Trial, dtype: torch.dtype, rows: int, channels: int, kept_as: str) -> None:
-    layer = voxops.nn.BatchNorm1d(channels, 0.5, 0.25).to(
-        dtype if kept_as == "same" else torch.float32
-    )
-    with torch.no_grad():
-        for parameter in layer.parameters():
-            parameter.copy_(t.floats(channels))
-    exact = torch.nn.BatchNorm1d(channels, 0.5, 0.25).double()
-    exact.load_state_dict(layer.state_dict())
-    values, grad = (5 + t.floats(rows, channels)).to(dtype), t.floats(rows, channels, dtype=dtype)
+@samples(lambda features, coordinates: voxops.TensorField(features, coordinates).splat())
+def splat(s: Scene) -> Calls:
+    yield {"features": s.leaf(s.rows, 4), "coordinates": s.coords() + 0.25}
 
-    def step(module: torch.nn.Module, x: Tensor, grad: Tensor) -> list[Tensor]:
-        y = module(x.requires_grad_())
-        return [
-            y.detach(),
-            *torch.autograd.grad(y, [x, *module.parameters()], grad),
-            *module.buffers(),
-        ]
 
-    *got, batches = step(layer.to(t.device), t.put(values), t.put(grad))
-    want = step(exact, values.double(), grad.double())
-    t.equal(batches, 1)
-    for result, wanted, terms in zip(got, want, (8, 8, rows, rows, 1, 1), strict=False):
-        t.close(result, wanted, result.dtype, 8 * terms)
-    exact.load_state_dict(layer.state_dict())
-    with torch.no_grad():
-        t.close(layer.eval()(t.put(values)), exact.eval()(values.double()), dtype, 64)
+@samples(ops._weigh_corners.default)
+def _weigh_corners(s: Scene) -> Calls:
+    corners = {"table": s.tables()[0], "weights": widened(s.values(s.rows, 3)), "rows": s.rows}
+    for adjoint in (False, True):
+        yield {"features": s.leaf(s.rows, 4), **corners, "adjoint": adjoint}

@@ -1,4 +1,4 @@
-"""Cases for masked convolution, and for its im2col and col2im."""
+"""Cases and samples for masked convolution, and for its im2col and col2im."""
 
 import math
 from typing import Any
@@ -9,8 +9,10 @@ from torch.nn import functional
 
 import voxops
 from voxops import mmcv
+from voxops._runtime.native import ops
 from voxops._testing.case import FLOATS, INDICES, Trial, case
 from voxops._testing.families.convolution import CHANNELS
+from voxops._testing.sample import Calls, Scene, samples
 
 # Kernel, stride, padding and dilation.
 WINDOWS: dict[str, tuple[Any, Any, Any, Any]] = {
@@ -130,3 +132,47 @@ def indices_are_checked(t: Trial, row: int) -> None:
     t.raises("mask_w_idx", lambda: mmcv.masked_col2im_forward(col, good, bad, image, 4, 4, 1))
     mmcv.masked_im2col_forward(image + 1, good, good, col, 1, 1, 0, 0)
     t.equal(col, [[1.0]])
+
+
+# Sample arguments.
+
+
+def some_images(s: Scene) -> Tensor:
+    """[B, 2, 5, 3], with a pixel for each of the scene's rows."""
+    return s.values(s.rows // 15, 2, 5, 3)
+
+
+def window_inputs(s: Scene) -> dict[str, Any]:
+    window = {"stride": [1], "padding": [0], "dilation": [1], "groups": 1}
+    return {"input": some_images(s), "mask": some_images(s)[:, 0, 1:-1].contiguous(), **window}
+
+
+@samples(voxops.masked_conv2d, lowered=("input", "weight", "bias"))
+@samples(ops.masked_conv2d.default, lowered=("input", "weight", "bias"))
+def masked_conv2d(s: Scene) -> Calls:
+    last = some_images(s).contiguous(memory_format=torch.channels_last).requires_grad_()
+    yield {**window_inputs(s), "input": last, "weight": s.leaf(6, 2, 3, 1), "bias": s.leaf(6)}
+    plain = window_inputs(s)
+    yield {**plain, "mask": plain["mask"] > 0, "weight": s.values(6, 2, 3, 1)}
+
+
+@samples(ops._masked_conv2d_backward.default)
+def _masked_conv2d_backward(s: Scene) -> Calls:
+    grad, weight = s.values(s.rows // 15, 6, 3, 3), s.values(6, 2, 3, 1)
+    yield {"grad": grad, **window_inputs(s), "weight": weight, "wanted": [True, False, True]}
+
+
+def listed_pixels(s: Scene) -> dict[str, Any]:
+    rows, columns = (s.put(s.ints(0, end, s.rows, dtype=torch.int64)) for end in (5, 6))
+    return {"im": s.values(1, 4, 5, 6), "mask_h_idx": rows, "mask_w_idx": columns}
+
+
+@samples(mmcv.masked_im2col_forward, filled=("col",))
+def masked_im2col_forward(s: Scene) -> Calls:
+    window = {"kernel_h": 3, "kernel_w": 3, "pad_h": 1, "pad_w": 1}
+    yield {**listed_pixels(s), "col": s.values(36, s.rows), **window}
+
+
+@samples(mmcv.masked_col2im_forward, filled=("im",))
+def masked_col2im_forward(s: Scene) -> Calls:
+    yield {**listed_pixels(s), "col": s.values(4, s.rows), "height": 5, "width": 6, "channels": 4}

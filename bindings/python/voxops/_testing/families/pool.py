@@ -1,4 +1,4 @@
-"""Cases for local, transposed and global pooling."""
+"""References, cases and samples for local, transposed and global pooling."""
 
 import itertools
 import math
@@ -8,10 +8,45 @@ import torch
 from torch import Tensor
 
 import voxops
+from voxops._runtime.native import ops
 from voxops._testing import sparse_references as ref
 from voxops._testing.case import FLOATS, LAYOUTS, REDUCTIONS, Trial, case
 from voxops._testing.families.coordinates import GEOMETRIES, region_of, some_cells, tensor_on
+from voxops._testing.sample import Calls, Scene, on_sparse, samples
 from voxops._testing.sparse_references import Cell, Geometry
+
+# References. They call nothing of voxops.
+
+
+def windows(fine: list[Cell], coarse: list[Cell], g: Geometry, spacing: int) -> list[list[int]]:
+    """For each coarse cell, the fine rows that it pools, in the order that breaks a tie."""
+    if g.by_cell:
+        parents = [ref.parent(cell, [spacing * step for step in g.stride]) for cell in fine]
+        return [[row for row, p in enumerate(parents) if p == cell] for cell in coarse]
+    row_at, offsets = {cell: row for row, cell in enumerate(fine)}, g.offsets(spacing)
+    return [[row_at[m] for o in offsets if (m := ref.moved(cell, o)) in row_at] for cell in coarse]
+
+
+def transposed(members: list[list[int]], fine_rows: int) -> list[list[int]]:
+    result: list[list[int]] = [[] for _ in range(fine_rows)]
+    for coarse_row, rows in enumerate(members):
+        for row in rows:
+            result[row].append(coarse_row)
+    return result
+
+
+def pooled(features: Tensor, members: list[list[int]], reduce: str) -> Tensor:
+    """Differentiable. torch's max takes the first NaN, or else the first of a tie."""
+    rows = [features[:0]]
+    for window in (features[indices] for indices in members):
+        if reduce == "max" and len(window):
+            rows.append(window.max(0, keepdim=True).values)
+        else:
+            rows.append(window.sum(0, True) / (max(len(window), 1) if reduce == "mean" else 1))
+    return torch.cat(rows)
+
+
+# Conformance cases.
 
 
 def check(
@@ -24,8 +59,8 @@ def check(
 ) -> None:
     """`call` must give `cells`, each the reduction of its `members` among the rows of `x`."""
     got, exact = call(x), x.F.detach().cpu().double().requires_grad_()
-    want = ref.pooled(exact, members, reduce)
-    sizes = ref.pooled(exact.detach().abs().nan_to_num(0, 0), members, reduce).flatten().tolist()
+    want = pooled(exact, members, reduce)
+    sizes = pooled(exact.detach().abs().nan_to_num(0, 0), members, reduce).flatten().tolist()
     t.equal(got.C, ref.as_coords(cells, x.D))
     t.close(got.F, want.detach(), x.dtype, max(sizes, default=0))
     t.equal(call(x.with_features(x.F.detach())).F, got.F.detach().cpu())
@@ -39,7 +74,7 @@ def check(
 def check_pool(t: Trial, x: voxops.SparseTensor, g: Geometry, reduce: str) -> None:
     fine = ref.cells_of(x.C)
     coarse = ref.distinct(ref.parent(cell, g.stride) for cell in fine)
-    members = ref.windows(fine, coarse, g, 1)
+    members = windows(fine, coarse, g, 1)
     check(t, x, lambda x: voxops.pool(x, region_of(g), g.stride, reduce), coarse, members, reduce)
 
 
@@ -86,7 +121,7 @@ def onto_a_target(t: Trial, name: str, reduce: str) -> None:
     def call(x: voxops.SparseTensor) -> voxops.SparseTensor:
         return voxops.pool(x, region_of(g), g.stride, reduce, target=t.put(target))
 
-    check(t, x, call, coarse, ref.windows(fine, coarse, g, 1), reduce)
+    check(t, x, call, coarse, windows(fine, coarse, g, 1), reduce)
 
 
 @case(
@@ -107,8 +142,8 @@ def back_up(t: Trial, name: str, onto: str, reduce: str, dtype: torch.dtype) -> 
     g = GEOMETRIES[name]
     dimension, region = len(g.stride), region_of(g)
     fine = some_cells(t, dimension, 40)
-    pooled = voxops.pool(tensor_on(t, fine, t.floats(len(fine), 1), dimension), region, g.stride)
-    x = pooled.with_features(t.put(t.floats(len(pooled), 8, dtype=dtype)).requires_grad_())
+    encoded = voxops.pool(tensor_on(t, fine, t.floats(len(fine), 1), dimension), region, g.stride)
+    x = encoded.with_features(t.put(t.floats(len(encoded), 8, dtype=dtype)).requires_grad_())
     coarse, target = ref.cells_of(x.C), None
     if onto == "target":
         fine = some_cells(t, dimension, 80)
@@ -129,7 +164,7 @@ def back_up(t: Trial, name: str, onto: str, reduce: str, dtype: torch.dtype) -> 
             return_counts=True,
         )
 
-    members = ref.transposed(ref.windows(fine, coarse, g, 1), len(fine))
+    members = transposed(windows(fine, coarse, g, 1), len(fine))
     check(t, x, lambda x: call(x)[0], fine, members, reduce)
     t.equal(call(x)[1], list(map(len, members)), torch.int32)
 
@@ -144,3 +179,38 @@ def shuffled_samples_come_out_in_order(
     members = [[row for row, cell in enumerate(cells) if cell[0] == s] for s in samples]
     origins: list[Cell] = [(sample, 0, 0) for sample in samples]
     check(t, x, lambda x: voxops.global_pool(x, reduce), origins, members, reduce)
+
+
+# Sample arguments.
+
+
+@samples(on_sparse(voxops.pool))
+def pool(s: Scene) -> Calls:
+    yield {**s.sparse(), "kernel": 3, "stride": 1, "reduce": "max", "target": s.coords()[:9]}
+    yield {**s.sparse(), "kernel": 2, "stride": 2, "reduce": "mean"}
+
+
+@samples(on_sparse(lambda x, **options: voxops.pool_transpose(voxops.pool(x, 2, 2), **options)))
+def pool_transpose(s: Scene) -> Calls:
+    for size in (3, 2):
+        yield {**s.sparse(), "kernel": size, "stride": 2, "reduce": "mean"}
+
+
+@samples(on_sparse(voxops.global_pool))
+def global_pool(s: Scene) -> Calls:
+    yield {**s.sparse(), "reduce": "max"}
+
+
+@samples(ops._pool.default)
+def _pool(s: Scene) -> Calls:
+    near, back = s.tables()
+    for reduce in REDUCTIONS:
+        yield {"features": s.leaf(s.rows, 4), "neighbors": near, "reverse": back, "reduce": reduce}
+    yield {"features": s.values(s.rows, 4), "neighbors": near, "reverse": None, "reduce": "max"}
+
+
+@samples(ops._pool_backward.default)
+def _pool_backward(s: Scene) -> Calls:
+    near, back = s.tables()
+    maxima, counts, winners = ops._pool(s.values(s.rows, 4), near, back, "max")
+    yield {"grad": maxima, "reverse": back, "counts": counts, "winners": winners, "reduce": "max"}

@@ -1,13 +1,30 @@
-"""Cases for unique_rows and quantize."""
+"""References, cases and samples for unique_rows and quantize."""
 
+import functools
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import voxops
+import voxops.minkowski
+from voxops._runtime.native import ops
 from voxops._testing import references
 from voxops._testing.case import FLOATS, INDICES, LAYOUTS, REDUCTIONS, Trial, case
+from voxops._testing.families.scatter import reduce_gradient, reduced
+from voxops._testing.sample import Calls, Scene, samples
+
+# References. They call nothing of voxops.
+
+
+def quantized_cells(points: Tensor, voxel_size: Sequence[float] | float) -> Tensor:
+    positions = references.positions_of(points)
+    return torch.from_numpy(np.floor(positions / np.array(voxel_size, positions.dtype))).long()
+
+
+# Conformance cases.
 
 
 def check_maps(t: Trial, index: Tensor, inverse: Tensor, rows: Tensor) -> references.Members:
@@ -56,7 +73,7 @@ def floats(t: Trial, dtype: torch.dtype, coord_dtype: torch.dtype, rows: int) ->
     points = t.floats(rows, 3, dtype=dtype)
     for size in (0.3, [0.1, 0.7, 3.0]):
         got = voxops.quantize(t.put(points), size, coord_dtype=coord_dtype)
-        cells = references.quantized_cells(points, size).to(coord_dtype)
+        cells = quantized_cells(points, size).to(coord_dtype)
         t.equal(got.coords, references.rows_of(check_maps(t, got.index, got.inverse, cells), cells))
 
 
@@ -64,7 +81,7 @@ def floats(t: Trial, dtype: torch.dtype, coord_dtype: torch.dtype, rows: int) ->
 def float_layouts(t: Trial, layout: str, columns: int) -> None:
     points = t.floats(300, columns)
     got = voxops.quantize(t.put(points, layout), 0.9)
-    check_maps(t, got.index, got.inverse, references.quantized_cells(points, 0.9))
+    check_maps(t, got.index, got.inverse, quantized_cells(points, 0.9))
 
 
 @case("quantize")
@@ -121,11 +138,11 @@ def features(t: Trial, reduce: str, dtype: torch.dtype) -> None:
     groups = references.members(points)
     if reduce == "first":
         groups, reduce = {cell: rows[:1] for cell, rows in groups.items()}, "sum"
-    magnitude = float(references.reduce(values.abs(), groups, "sum").max())
-    t.close(got.features, references.reduce(values, groups, reduce), dtype, magnitude)
+    magnitude = float(reduced(values.abs(), groups, "sum").max())
+    t.close(got.features, reduced(values, groups, reduce), dtype, magnitude)
     grad = t.floats(len(groups), 5, dtype=dtype)
     (got_grad,) = torch.autograd.grad(got.features, leaf, t.put(grad))
-    t.close(got_grad, references.reduce_gradient(values, groups, reduce, grad), dtype)
+    t.close(got_grad, reduce_gradient(values, groups, reduce, grad), dtype)
 
 
 @case("quantize")
@@ -135,3 +152,46 @@ def duplicates_and_their_maps(t: Trial) -> None:
     t.equal(got.coords, [[4], [9]])
     t.equal(got.features, [[2.0], [5.0]])
     t.equal(got.inverse, [0, 1, 0])
+
+
+# Sample arguments.
+
+
+@samples(voxops.unique_rows)
+@samples(ops.unique_rows.default)
+def unique_rows(s: Scene) -> Calls:
+    yield {"rows": s.cells()}
+    yield {"rows": s.cells().long()}
+
+
+@samples(voxops.quantize)
+@samples(ops.quantize.default)
+def quantize(s: Scene) -> Calls:
+    for reduce in ("first", *REDUCTIONS):
+        yield {
+            "points": s.values(s.rows, 3),
+            "voxel_size": [1.0],
+            "features": s.leaf(s.rows, 4),
+            "labels": s.cells()[:, 0].contiguous(),
+            "reduce": reduce,
+        }
+    yield {"points": s.values(s.rows, 3), "voxel_size": [0.5]}
+
+
+@samples(ops._quantize_points.default)
+def _quantize_points(s: Scene) -> Calls:
+    yield {"points": s.values(s.rows, 4), "voxel_size": [0.5], "coord_dtype": torch.int32}
+    yield {"points": s.cells(), "voxel_size": [2.0], "coord_dtype": torch.int64}
+
+
+@samples(ops._voxel_labels.default)
+def _voxel_labels(s: Scene) -> Calls:
+    index, inverse = voxops.unique_rows(s.cells())
+    point_labels = s.cells()[:, 0].contiguous()
+    yield {"labels": point_labels, "index": index, "inverse": inverse, "ignore_label": -100}
+
+
+@samples(functools.partial(voxops.minkowski.utils.sparse_quantize, return_index=True))
+def sparse_quantize(s: Scene) -> Calls:
+    points, values = s.values(s.rows, 3), s.values(s.rows, 4)
+    yield {"coordinates": points, "features": values, "quantization_size": 0.5, "device": s.device}

@@ -1,15 +1,45 @@
-"""Cases for group_points and dynamic_scatter."""
+"""References, cases and samples for grouping points, and for reducing over the groups."""
 
 import itertools
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import voxops
+import voxops.minkowski
 import voxops.mmcv
+from voxops._runtime.native import ops
 from voxops._testing import references
 from voxops._testing.case import FLOATS, INDICES, LAYOUTS, REDUCTIONS, Trial, case
+from voxops._testing.sample import Calls, Scene, samples
+
+# References. They call nothing of voxops.
+
+
+def reduced(features: Tensor, groups: references.Members, reduction: str) -> Tensor:
+    values = features.detach().double().numpy()
+    function: Any = {"sum": np.sum, "mean": np.mean, "max": np.max}[reduction]
+    reduced = np.array([function(values[rows], axis=0) for rows in groups.values()])
+    return torch.from_numpy(reduced.reshape(len(groups), features.shape[1]))
+
+
+def reduce_gradient(
+    features: Tensor, groups: references.Members, reduction: str, grad: Tensor
+) -> Tensor:
+    values = features.detach().double().numpy()
+    result = np.zeros_like(values)
+    for rows, upstream in zip(groups.values(), grad.double().numpy(), strict=True):
+        if reduction == "max":  # argmax takes the first NaN, or else the first of a tie
+            result[np.array(rows)[values[rows].argmax(0)], np.arange(len(upstream))] = upstream
+        else:
+            result[rows] = upstream / (len(rows) if reduction == "mean" else 1)
+    return torch.from_numpy(result)
+
+
+# Conformance cases.
 
 
 def check_grouping(t: Trial, got: voxops.Grouping, coords: Tensor) -> references.Members:
@@ -29,14 +59,14 @@ def check_scatter(
     leaf, dtype = t.put(features, layout).requires_grad_(), features.dtype
     got = voxops.dynamic_scatter(leaf, t.put(coords, layout), reduce)
     groups = check_grouping(t, got.grouping, coords)
-    magnitudes = references.reduce(features.abs().nan_to_num(0, 0), groups, reduce)
+    magnitudes = reduced(features.abs().nan_to_num(0, 0), groups, reduce)
     magnitude = 0 if reduce == "max" else max(magnitudes.flatten().tolist(), default=0)
-    t.close(got.features, references.reduce(features, groups, reduce), dtype, magnitude)
+    t.close(got.features, reduced(features, groups, reduce), dtype, magnitude)
     without_grad = voxops.dynamic_scatter(leaf.detach(), got.grouping, reduce)
     t.equal(without_grad.features, got.features.detach().cpu())
     grad = t.floats(*got.features.shape, dtype=dtype)
     (got_grad,) = torch.autograd.grad(got.features, leaf, t.put(grad, layout))
-    t.close(got_grad, references.reduce_gradient(features, groups, reduce, grad), dtype)
+    t.close(got_grad, reduce_gradient(features, groups, reduce, grad), dtype)
     t.equal(leaf, features)
 
 
@@ -125,15 +155,103 @@ def extension_functions(t: Trial, reduce: str, rows: int) -> None:
     features, coords = t.ints(-3, 3, rows, 5).float(), t.ints(-1, 4, rows, 3)
     features[:1] = math.nan
     groups = references.sorted_members(coords)
-    reduced, voxel_coords, voxel_of, counts = voxops.mmcv.dynamic_point_to_voxel_forward(
+    values, voxel_coords, voxel_of, counts = voxops.mmcv.dynamic_point_to_voxel_forward(
         t.put(features), t.put(coords), reduce
     )
-    t.close(reduced, references.reduce(features, groups, reduce), torch.float32)
+    t.close(values, reduced(features, groups, reduce), torch.float32)
     t.equal(voxel_coords, references.rows_of(groups, coords))
     t.equal(voxel_of, references.group_of_each(groups, rows), torch.int32)
     t.equal(counts, [len(members) for members in groups.values()], torch.int32)
     grad, result = t.floats(len(groups), 5), t.put(torch.full((rows, 5), math.nan))
     voxops.mmcv.dynamic_point_to_voxel_backward(
-        result, t.put(grad), t.put(features), reduced, voxel_of, counts, reduce
+        result, t.put(grad), t.put(features), values, voxel_of, counts, reduce
     )
-    t.close(result, references.reduce_gradient(features, groups, reduce, grad), torch.float32)
+    t.close(result, reduce_gradient(features, groups, reduce, grad), torch.float32)
+
+
+# Sample arguments.
+
+
+def some_groups(s: Scene) -> dict[str, Any]:
+    """A grouping, as the private operators take it."""
+    _, point_to_voxel, order, offsets = ops.group_points(s.cells())
+    return {"point_to_voxel": point_to_voxel, "order": order, "offsets": offsets, "crowded": True}
+
+
+@samples(voxops.group_points)
+@samples(ops.group_points.default)
+def group_points(s: Scene) -> Calls:
+    yield {"coords": s.cells()}
+    yield {"coords": s.cells().long()}
+
+
+@samples(voxops.dynamic_scatter)
+@samples(ops.dynamic_scatter.default)
+def dynamic_scatter(s: Scene) -> Calls:
+    for reduce in reversed(REDUCTIONS):
+        yield {"features": s.leaf(s.rows, 4), "coords": s.cells(), "reduce": reduce}
+
+
+@samples(ops._group_by_index.default)
+def _group_by_index(s: Scene) -> Calls:
+    groups = some_groups(s)
+    yield {"point_to_voxel": groups["point_to_voxel"], "voxels": len(groups["offsets"]) - 1}
+
+
+@samples(ops._reduce_groups.default)
+def _reduce_groups(s: Scene) -> Calls:
+    for reduce in REDUCTIONS:
+        yield {"features": s.leaf(s.rows, 4), **some_groups(s), "reduce": reduce}
+
+
+@samples(ops._max_groups.default)
+def _max_groups(s: Scene) -> Calls:
+    yield {"features": s.values(s.rows, 4), **some_groups(s), "crowded": False}
+
+
+@samples(ops._reduce_groups_backward.default)
+def _reduce_groups_backward(s: Scene) -> Calls:
+    groups = some_groups(s)
+    maxima, winners = ops._max_groups(s.values(s.rows, 4), **groups)
+    tables = {name: groups[name] for name in ("point_to_voxel", "offsets")}
+    yield {"grad": maxima, **tables, "winners": winners, "reduce": "max"}
+
+
+@samples(ops._spread_groups.default)
+def _spread_groups(s: Scene) -> Calls:
+    groups = some_groups(s)
+    yield {"features": s.leaf(len(groups["offsets"]) - 1, 4), **groups}
+
+
+@samples(voxops.mmcv.dynamic_point_to_voxel_forward)
+def dynamic_point_to_voxel_forward(s: Scene) -> Calls:
+    yield {"feats": s.values(s.rows, 4), "coors": s.cells(), "reduce_type": "mean"}
+
+
+@samples(voxops.mmcv.dynamic_point_to_voxel_backward, filled=("grad_feats",))
+def dynamic_point_to_voxel_backward(s: Scene) -> Calls:
+    points = s.values(s.rows, 4)
+    means, _, voxel_of, counts = voxops.mmcv.dynamic_point_to_voxel_forward(
+        points, s.cells(), "mean"
+    )
+    yield {
+        "grad_feats": torch.zeros_like(points),
+        "grad_reduced_feats": s.values(*means.shape),
+        "feats": points,
+        "reduced_feats": means,
+        "coors_idx": voxel_of,
+        "reduce_count": counts,
+        "reduce_type": "mean",
+    }
+
+
+@samples(voxops.minkowski.spmm)
+def spmm(s: Scene) -> Calls:
+    rows, columns = (s.put(s.ints(0, end, s.rows, dtype=torch.int64)) for end in (3, 9))
+    yield {
+        "rows": rows,
+        "cols": columns,
+        "vals": s.leaf(s.rows),
+        "size": [3, 9],
+        "mat": s.leaf(9, 4),
+    }

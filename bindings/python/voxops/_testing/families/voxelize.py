@@ -1,19 +1,60 @@
-"""Cases for dynamic and hard voxelization."""
+"""References, cases and samples for dynamic and hard voxelization."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import voxops
 import voxops.mmcv
+from voxops._runtime.native import ops
 from voxops._testing import references
 from voxops._testing.case import FLOATS, LAYOUTS, Trial, case
+from voxops._testing.sample import Calls, Scene, samples
 
 SIZE = (0.5, 0.4, 1.5)
 RANGE = (-3.0, -2.0, -3.0, 3.0, 2.8, 3.0)
 UNIT = ((1.0, 1.0, 1.0), (0.0, 0.0, 0.0, 4.0, 1.0, 1.0))
+
+
+# References. They call nothing of voxops.
+
+
+def grid_cells(points: Tensor, voxel_size: Sequence[float], bounds: Sequence[float]) -> Tensor:
+    size = np.array(voxel_size, np.float32)
+    low, high = np.array(bounds, np.float32).reshape(2, 3)
+    counts = np.floor(((high - low) / size).astype(np.float64) + 0.5)
+    with np.errstate(invalid="ignore", over="ignore"):
+        cells = np.floor((references.positions_of(points)[:, :3] - low) / size)
+    cells[~((cells >= 0) & (cells < counts)).all(axis=1)] = -1
+    return torch.from_numpy(cells[:, ::-1].astype(np.int32))
+
+
+def hard_voxels(
+    points: Tensor, cells: Tensor, max_points: int, max_voxels: int | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Voxels, coordinates, counts and each point's slot. `cells` may start with a sample column."""
+    kept: references.Members = {}
+    per_sample: dict[tuple[int, ...], int] = {}
+    for cell, rows in references.members(cells, drop_negative=True).items():
+        per_sample[cell[:-3]] = per_sample.get(cell[:-3], 0) + 1
+        if max_voxels is None or per_sample[cell[:-3]] <= max_voxels:
+            kept[cell] = rows[:max_points]
+    slots = [-1] * len(points)
+    for voxel, rows in enumerate(kept.values()):
+        for place, row in enumerate(rows):
+            slots[row] = voxel * max_points + place
+    slot = torch.tensor(slots, dtype=torch.int32)
+    voxels = points.new_zeros(len(kept), max_points, points.shape[1])
+    voxels.view(-1, points.shape[1])[slot[slot >= 0]] = points.detach()[slot >= 0]
+    counts = torch.tensor([len(rows) for rows in kept.values()], dtype=torch.int32)
+    return voxels, references.rows_of(kept, cells), counts, slot
+
+
+# Conformance cases.
 
 
 def along_x(*xs: float) -> Tensor:
@@ -21,7 +62,7 @@ def along_x(*xs: float) -> Tensor:
 
 
 def batch_cells(clouds: Sequence[Tensor]) -> Tensor:
-    cells = references.grid_cells(torch.cat(list(clouds)), SIZE, RANGE)
+    cells = grid_cells(torch.cat(list(clouds)), SIZE, RANGE)
     samples = torch.repeat_interleave(torch.tensor([len(cloud) for cloud in clouds]))
     return torch.cat([samples.int()[:, None], cells], 1)
 
@@ -35,14 +76,14 @@ def check_voxels(t: Trial, got: Sequence[Tensor], want: Sequence[Tensor]) -> Non
 def cells(t: Trial, dtype: torch.dtype, rows: int) -> None:
     points = t.floats(rows, 5, dtype=dtype, scale=2)
     got = voxops.dynamic_voxelize(t.put(points), SIZE, RANGE)
-    t.equal(got, references.grid_cells(points, SIZE, RANGE))
+    t.equal(got, grid_cells(points, SIZE, RANGE))
 
 
 @case("dynamic_voxelize", layout=LAYOUTS)
 def any_layout(t: Trial, layout: str) -> None:
     points = t.floats(300, 4, scale=2)
     got = voxops.dynamic_voxelize(t.put(points, layout), SIZE, RANGE)
-    t.equal(got, references.grid_cells(points, SIZE, RANGE))
+    t.equal(got, grid_cells(points, SIZE, RANGE))
 
 
 @case("dynamic_voxelize")
@@ -57,7 +98,7 @@ def every_border_of_a_fine_grid(t: Trial) -> None:
     size, bounds = (0.05, 1, 1), (0, 0, 0, 70.4, 1, 1)
     points = along_x(*(0.05 * border for border in range(1409)))
     got = voxops.dynamic_voxelize(t.put(points), size, bounds)
-    t.equal(got, references.grid_cells(points, size, bounds))
+    t.equal(got, grid_cells(points, size, bounds))
 
 
 @case("dynamic_voxelize")
@@ -86,7 +127,7 @@ def values_and_gradients(t: Trial, dtype: torch.dtype, columns: int, layout: str
     points = t.floats(2000, columns, dtype=dtype, scale=2)
     leaf = t.put(points, layout).requires_grad_()
     got = voxops.hard_voxelize(leaf, SIZE, RANGE, 3, 300)
-    want = references.hard_voxels(points, references.grid_cells(points, SIZE, RANGE), 3, 300)
+    want = hard_voxels(points, grid_cells(points, SIZE, RANGE), 3, 300)
     check_voxels(t, got, want)
     grad, slots = t.floats(*want[0].shape, dtype=dtype), want[3]
     (got_grad,) = torch.autograd.grad(got.points, leaf, t.put(grad))
@@ -97,8 +138,8 @@ def values_and_gradients(t: Trial, dtype: torch.dtype, columns: int, layout: str
 def caps(t: Trial, rows: int, max_points: int, max_voxels: int | None) -> None:
     points = t.floats(rows, 4)
     got = voxops.hard_voxelize(t.put(points), SIZE, RANGE, max_points, max_voxels)
-    cells = references.grid_cells(points, SIZE, RANGE)
-    check_voxels(t, got, references.hard_voxels(points, cells, max_points, max_voxels))
+    cells = grid_cells(points, SIZE, RANGE)
+    check_voxels(t, got, hard_voxels(points, cells, max_points, max_voxels))
 
 
 @case("hard_voxelize")
@@ -123,7 +164,7 @@ def batches(t: Trial, kind: str, max_voxels: int) -> None:
     sizes = {"single": [300], "with_empty_samples": [0, 500, 0, 40, 0], "many": [3] * 600}[kind]
     clouds = [t.floats(rows, 4, scale=2) for rows in sizes]
     got = voxops.hard_voxelize([t.put(cloud) for cloud in clouds], SIZE, RANGE, 2, max_voxels)
-    want = references.hard_voxels(torch.cat(clouds), batch_cells(clouds), 2, max_voxels)
+    want = hard_voxels(torch.cat(clouds), batch_cells(clouds), 2, max_voxels)
     check_voxels(t, got, want)
 
 
@@ -131,7 +172,7 @@ def batches(t: Trial, kind: str, max_voxels: int) -> None:
 def a_grid_of_any_size(t: Trial) -> None:
     size, bounds = (1e-3,) * 3, (-1e6,) * 3 + (1e6,) * 3
     points = t.floats(200, 3, scale=1e5).repeat(2, 1)
-    want = references.hard_voxels(points, references.grid_cells(points, size, bounds), 2, None)
+    want = hard_voxels(points, grid_cells(points, size, bounds), 2, None)
     check_voxels(t, voxops.hard_voxelize(t.put(points), size, bounds, 2), want)
 
 
@@ -141,15 +182,15 @@ def calls_share_nothing(t: Trial) -> None:
     on_device = t.put(first)
     got = voxops.hard_voxelize(on_device, SIZE, RANGE, 3)
     voxops.hard_voxelize(t.put(second), SIZE, RANGE, 3)
-    cells = references.grid_cells(first, SIZE, RANGE)
-    check_voxels(t, got, references.hard_voxels(first, cells, 3, None))
+    cells = grid_cells(first, SIZE, RANGE)
+    check_voxels(t, got, hard_voxels(first, cells, 3, None))
     t.equal(on_device, first)
 
 
 @case("hard_voxelize", deterministic=(True, False), layout=("contiguous", "column_slice"))
 def into_buffers(t: Trial, deterministic: bool, layout: str) -> None:
     points = t.floats(900, 4, scale=2)
-    cells = references.grid_cells(points, SIZE, RANGE)
+    cells = grid_cells(points, SIZE, RANGE)
     # Any order is allowed without `deterministic`, so no cap may bind, and rows are sorted.
     max_points, max_voxels = (3, 200) if deterministic else (40, 900)
     voxels = t.put(torch.zeros(max_voxels, max_points, 4), layout)
@@ -168,7 +209,7 @@ def into_buffers(t: Trial, deterministic: bool, layout: str) -> None:
         3,
         deterministic,
     )
-    want = references.hard_voxels(points, cells, max_points, max_voxels)[:3]
+    want = hard_voxels(points, cells, max_points, max_voxels)[:3]
     got = [buffer[: int(found)] for buffer in (voxels, coords, counts)]
     if deterministic:
         check_voxels(t, got, want)
@@ -179,3 +220,77 @@ def into_buffers(t: Trial, deterministic: bool, layout: str) -> None:
 def canonical(voxels: Tensor, coords: Tensor, counts: Tensor) -> list[Tensor]:
     order = [rows[0] for rows in references.sorted_members(coords.cpu()).values()]
     return [voxels.cpu().sort(1).values[order], coords.cpu()[order], counts.cpu()[order]]
+
+
+# Sample arguments.
+
+
+GRID = {"voxel_size": [0.5, 0.5, 1.0], "point_range": [-1.0, -1.0, -1.0, 1.0, 1.0, 1.0]}
+
+
+def two_samples(s: Scene) -> list[int]:
+    return [s.rows // 3, s.rows - s.rows // 3]
+
+
+@samples(voxops.dynamic_voxelize)
+def dynamic_voxelize(s: Scene) -> Calls:
+    yield {"points": s.values(s.rows, 4), **GRID}
+    yield {"points": [s.values(rows, 4) for rows in two_samples(s)], **GRID}
+
+
+@samples(ops.dynamic_voxelize.default)
+def _dynamic_voxelize(s: Scene) -> Calls:
+    yield {"points": s.leaf(s.rows, 4), **GRID}
+    yield {"points": s.values(s.rows, 4), **GRID, "sample_sizes": two_samples(s)}
+
+
+@samples(voxops.hard_voxelize)
+def hard_voxelize(s: Scene) -> Calls:
+    clouds = [s.leaf(rows, 4) for rows in two_samples(s)]
+    yield {"points": clouds, **GRID, "max_points": 2, "max_voxels": 3}
+
+
+@samples(ops.hard_voxelize.default)
+def _hard_voxelize(s: Scene) -> Calls:
+    for batch in ({}, {"max_voxels": 5, "sample_sizes": two_samples(s)}):
+        yield {"points": s.leaf(s.rows, 4), **GRID, "max_points": 2, **batch}
+
+
+@samples(ops._hard_voxelize_backward.default)
+def _hard_voxelize_backward(s: Scene) -> Calls:
+    voxels, _, _, slots = ops.hard_voxelize(s.values(s.rows, 4), **GRID, max_points=2)
+    yield {"grad": voxels, "point_to_slot": slots}
+
+
+@samples(voxops.mmcv.voxelization)
+def voxelization(s: Scene) -> Calls:
+    size, bounds = GRID.values()
+    limits = {"max_points": 2, "max_voxels": 9}
+    yield {"points": s.leaf(s.rows, 4), "voxel_size": size, "coors_range": bounds, **limits}
+
+
+def extension_inputs(s: Scene) -> dict[str, Any]:
+    size, bounds = map(torch.tensor, GRID.values())
+    return {"points": s.values(s.rows, 4), "voxel_size": size, "coors_range": bounds, "NDim": 3}
+
+
+@samples(voxops.mmcv.dynamic_voxelize_forward, filled=("coors",))
+def dynamic_voxelize_forward(s: Scene) -> Calls:
+    yield {**extension_inputs(s), "coors": s.put(torch.zeros(s.rows, 3, dtype=torch.int32))}
+
+
+@samples(
+    voxops.mmcv.hard_voxelize_forward,
+    filled=("voxels", "coors", "num_points_per_voxel", "voxel_num"),
+)
+def hard_voxelize_forward(s: Scene) -> Calls:
+    yield {
+        **extension_inputs(s),
+        "voxels": s.put(torch.zeros(9, 2, 4, dtype=s.dtype)),
+        "coors": s.put(torch.zeros(9, 3, dtype=torch.int32)),
+        "num_points_per_voxel": s.put(torch.zeros(9, dtype=torch.int32)),
+        "voxel_num": torch.tensor(0),
+        "max_points": 2,
+        "max_voxels": 9,
+        "deterministic": True,
+    }
