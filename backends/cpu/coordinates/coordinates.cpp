@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <atomic>
 
+#include "support/distinct_rows.h"
 #include "support/memory.h"
 #include "support/parallel.h"
 #include "support/simd.h"
 #include "support/threaded.h"
+#include "voxops/ops/coordinates/column_steps.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/registry/registration.h"
@@ -101,8 +103,34 @@ Tensor reverse_neighbors(const Tensor& neighbors, int64_t rows) {
   return reverse;
 }
 
+std::tuple<Tensor, Tensor> coarsen(const Tensor& coords, at::IntArrayRef stride) {
+  const Tensor cells = allocate(coords.sizes(), at::kInt);
+  std::atomic<bool> all_fit = true;
+  Chunks(coords.size(0), /*cost=*/8)
+      .for_each([&all_fit, steps = ColumnSteps::from(stride),
+                 from = coords.const_data_ptr<int32_t>(),
+                 to = cells.mutable_data_ptr<int32_t>()](Chunk chunk) {
+        bool fit = true;
+        for (int64_t row = chunk.begin; row < chunk.end; ++row) {
+          for (int column = 0; column < steps.columns; ++column) {
+            const int64_t i = row * steps.columns + column;
+            fit &= steps.floor(column, from[i], to[i]);
+          }
+        }
+        if (!fit) {
+          all_fit = false;
+        }
+      });
+  if (!all_fit) {
+    fail_coordinate_overflow();
+  }
+  auto [index, inverse] = unique_rows(cells);
+  return {select_rows(cells, index), inverse};
+}
+
 }  // namespace
 
+REGISTER_DEVICE_IMPL(coarsen_impl, CPU, Threaded<coarsen>::run);
 REGISTER_DEVICE_IMPL(search_plan_impl, CPU, Threaded<search_plan>::run);
 REGISTER_DEVICE_IMPL(neighbor_search_impl, CPU, Threaded<neighbor_search>::run);
 REGISTER_DEVICE_IMPL(reverse_neighbors_impl, CPU, Threaded<reverse_neighbors>::run);

@@ -1,16 +1,13 @@
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 
+#include "support/distinct_rows.h"
 #include "support/dtypes.h"
 #include "support/memory.h"
 #include "support/parallel.h"
-#include "support/row_numbering.h"
 #include "support/simd.h"
 #include "support/threaded.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/coordinates/column_steps.h"
-#include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/quantize/cell.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/registry/registration.h"
@@ -19,28 +16,6 @@ namespace voxops::cpu {
 namespace {
 
 using at::Tensor;
-
-std::tuple<Tensor, Tensor> unique_rows(const Tensor& rows) {
-  const auto count = static_cast<int>(rows.size(0));
-  const int64_t words = rows.size(1) * rows.element_size() / 4;
-  const RowNumbering numbering(static_cast<const int32_t*>(rows.const_data_ptr()), count, words,
-                               /*skip_negative=*/false);
-  const Tensor index = allocate({numbering.count()}, at::kLong);
-  const Tensor inverse = allocate({count}, at::kLong);
-  Chunks(count, /*cost=*/2)
-      .for_each([&numbering, index = index.mutable_data_ptr<int64_t>(),
-                 inverse = inverse.mutable_data_ptr<int64_t>()](Chunk chunk) {
-        // Every row writes the next number's index, without a branch; its first occurrence is last.
-        const int end_number = numbering.distinct_before(chunk.end);
-        for (int row = chunk.begin; row < chunk.end; ++row) {
-          inverse[row] = numbering.distinct_before(numbering.first_of(row));
-          if (const int next = numbering.distinct_before(row); next < end_number) {
-            index[next] = row;
-          }
-        }
-      });
-  return {index, inverse};
-}
 
 /// Returns whether every cell fits.
 template <class T, class Coord>
@@ -73,22 +48,6 @@ bool floor_points(const T* points, int64_t count, at::ArrayRef<double> voxel_siz
   return all_fit;
 }
 
-template <class Coord>
-Tensor select_rows(const Tensor& rows, const Tensor& index) {
-  Tensor selected = allocate({index.size(0), rows.size(1)}, rows.scalar_type());
-  with_width(rows.size(1), [&](auto width) {
-    Chunks(index.size(0), /*cost=*/2)
-        .for_each([width, from = rows.const_data_ptr<Coord>(),
-                   index = index.const_data_ptr<int64_t>(),
-                   to = selected.mutable_data_ptr<Coord>()](Chunk chunk) {
-          for (int64_t i = chunk.begin; i < chunk.end; ++i) {
-            std::memcpy(to + i * width, from + index[i] * width, width * sizeof(Coord));
-          }
-        });
-  });
-  return selected;
-}
-
 std::tuple<Tensor, Tensor, Tensor> quantize_points(const Tensor& points,
                                                    at::ArrayRef<double> voxel_size,
                                                    at::ScalarType coord_dtype) {
@@ -102,33 +61,8 @@ std::tuple<Tensor, Tensor, Tensor> quantize_points(const Tensor& points,
       fail_point_out_of_range(coord_dtype);
     }
     auto [index, inverse] = unique_rows(cells);
-    return {select_rows<Coord>(cells, index), index, inverse};
+    return {select_rows(cells, index), index, inverse};
   });
-}
-
-std::tuple<Tensor, Tensor> coarsen(const Tensor& coords, at::IntArrayRef stride) {
-  const Tensor cells = allocate(coords.sizes(), at::kInt);
-  std::atomic<bool> all_fit = true;
-  Chunks(coords.size(0), /*cost=*/8)
-      .for_each([&all_fit, steps = ColumnSteps::from(stride),
-                 from = coords.const_data_ptr<int32_t>(),
-                 to = cells.mutable_data_ptr<int32_t>()](Chunk chunk) {
-        bool fit = true;
-        for (int64_t row = chunk.begin; row < chunk.end; ++row) {
-          for (int column = 0; column < steps.columns; ++column) {
-            const int64_t i = row * steps.columns + column;
-            fit &= steps.floor(column, from[i], to[i]);
-          }
-        }
-        if (!fit) {
-          all_fit = false;
-        }
-      });
-  if (!all_fit) {
-    fail_coordinate_overflow();
-  }
-  auto [index, inverse] = unique_rows(cells);
-  return {select_rows<int32_t>(cells, index), inverse};
 }
 
 Tensor voxel_labels(const Tensor& labels, const Tensor& index, const Tensor& inverse,
@@ -165,7 +99,6 @@ Tensor voxel_labels(const Tensor& labels, const Tensor& index, const Tensor& inv
 
 REGISTER_DEVICE_IMPL(unique_rows_impl, CPU, Threaded<unique_rows>::run);
 REGISTER_DEVICE_IMPL(quantize_points_impl, CPU, Threaded<quantize_points>::run);
-REGISTER_DEVICE_IMPL(coarsen_impl, CPU, Threaded<coarsen>::run);
 REGISTER_DEVICE_IMPL(voxel_labels_impl, CPU, Threaded<voxel_labels>::run);
 
 }  // namespace voxops::cpu
