@@ -57,8 +57,9 @@ Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features
   if (needs_derivative(weight)) {
     tables.pairs = planned(transposed, convolution_pairs_impl).plan;
   }
-  return {.features = detail::convolve_tables(features, matrices, options.groups, bias,
-                                              options.residual, options.relu, tables),
+  const detail::ConvolutionEpilogue epilogue{
+      .bias = bias, .residual = options.residual, .relu = options.relu};
+  return {.features = detail::convolve_tables(features, matrices, options.groups, epilogue, tables),
           .key = output};
 }
 

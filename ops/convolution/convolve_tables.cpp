@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/convolution/parameters.h"
 
@@ -57,6 +57,7 @@ Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t gro
   return convolution_forward_impl(features.contiguous(), matrices, neighbors.contiguous(), plan,
                                   detail::contiguous(bias), detail::contiguous(residual), relu);
 }
+using Convolve = detail::Operator<"_convolve", convolve_kernel>;
 
 Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t groups,
                              const Tensor& reverse, TensorList plan, bool mirrored) {
@@ -66,6 +67,7 @@ Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t g
   return convolution_backward_input_impl(grad.contiguous(), matrices, reverse.contiguous(), plan,
                                          mirrored);
 }
+using ConvolveBackwardInput = detail::Operator<"_convolve_backward_input", backward_input_kernel>;
 
 Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, const Tensor& weight,
                               int64_t groups, const Tensor& neighbors, TensorList pairs) {
@@ -76,12 +78,10 @@ Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, const 
   return convolution_backward_weight_impl(features.contiguous(), grad.contiguous(),
                                           neighbors.contiguous(), pairs, groups);
 }
+using ConvolveBackwardWeight =
+    detail::Operator<"_convolve_backward_weight", backward_weight_kernel>;
 
-const auto& convolve_operator() {
-  return torch_operator<convolve_kernel>("voxops::_convolve");
-}
-
-struct Convolve : torch::autograd::Function<Convolve> {
+struct ConvolveWithBias : torch::autograd::Function<ConvolveWithBias> {
   static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& weight,
                         const OptionalTensor& bias, int64_t groups,
                         const ConvolutionTables& tables) {
@@ -97,8 +97,8 @@ struct Convolve : torch::autograd::Function<Convolve> {
     context->saved_data["plan_size"] = std::ssize(reverse.plan);
     context->saved_data["has_bias"] = bias.has_value();
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return convolve_operator().call(features, weight, groups, bias, {}, false, tables.forward.table,
-                                    tables.forward.plan, {}, {}, false, {});
+    return detail::convolve_tables(features, weight, groups, {.bias = bias},
+                                   {.forward = tables.forward});
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
@@ -114,13 +114,13 @@ struct Convolve : torch::autograd::Function<Convolve> {
     }
     variable_list result(5);
     if (context->needs_input_grad(0)) {
-      result[0] = torch_operator<backward_input_kernel>("voxops::_convolve_backward_input")
-                      .call(grad, saved[1], groups, saved[3], plans.slice(0, plan_size),
-                            settings["mirrored"].toBool());
+      result[0] =
+          ConvolveBackwardInput::call(grad, saved[1], groups, saved[3], plans.slice(0, plan_size),
+                                      settings["mirrored"].toBool());
     }
     if (context->needs_input_grad(1)) {
-      result[1] = torch_operator<backward_weight_kernel>("voxops::_convolve_backward_weight")
-                      .call(saved[0], grad, saved[1], groups, saved[2], plans.slice(plan_size));
+      result[1] = ConvolveBackwardWeight::call(saved[0], grad, saved[1], groups, saved[2],
+                                               plans.slice(plan_size));
     }
     if (settings["has_bias"].toBool() && context->needs_input_grad(2)) {
       result[2] = detail::sum_rows(grad);
@@ -129,56 +129,56 @@ struct Convolve : torch::autograd::Function<Convolve> {
   }
 };
 
-Tensor convolve_autograd(const Tensor& features, const Tensor& weight, int64_t groups,
-                         const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
-                         const Tensor& neighbors, TensorList plan, const OptionalTensor& reverse,
-                         TensorList reverse_plan, bool mirrored, TensorList pairs) {
-  if (!needs_derivative(features, weight, bias, residual)) {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return convolve_operator().call(features, weight, groups, bias, residual, relu, neighbors, plan,
-                                    {}, {}, false, {});
+/// The residual sum and the ReLU are torch's own here, and so are their gradients.
+struct ConvolveGradient {
+  static Tensor apply(const Tensor& features, const Tensor& weight, int64_t groups,
+                      const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
+                      const Tensor& neighbors, TensorList plan, const OptionalTensor& reverse,
+                      TensorList reverse_plan, bool mirrored, TensorList pairs) {
+    TORCH_CHECK(reverse || !needs_derivative(features), kConvolution,
+                ": a gradient needs the reverse table");
+    ConvolutionTables tables{
+        .forward = {neighbors, plan.vec()}, .mirrored = mirrored, .pairs = pairs.vec()};
+    if (reverse) {
+      tables.reverse = {*reverse, reverse_plan.vec()};
+    }
+    Tensor output = ConvolveWithBias::apply(features, weight, bias, groups, tables);
+    if (residual) {
+      Argument(kConvolution, "residual", *residual)
+          .shape(output.sizes())
+          .dtype(output.scalar_type());
+      output.add_(*residual);
+    }
+    return relu ? output.relu_() : output;
   }
-  TORCH_CHECK(reverse || !needs_derivative(features), kConvolution,
-              ": a gradient needs the reverse table");
-  ConvolutionTables tables{
-      .forward = {neighbors, plan.vec()}, .mirrored = mirrored, .pairs = pairs.vec()};
-  if (reverse) {
-    tables.reverse = {*reverse, reverse_plan.vec()};
-  }
-  Tensor output = Convolve::apply(features, weight, bias, groups, tables);
-  if (residual) {
-    Argument(kConvolution, "residual", *residual).shape(output.sizes()).dtype(output.scalar_type());
-    output.add_(*residual);
-  }
-  return relu ? output.relu_() : output;
-}
+};
 
 }  // namespace
 
 Tensor detail::convolve_tables(const Tensor& features, const Tensor& weight, int64_t groups,
-                               const OptionalTensor& bias, const OptionalTensor& residual,
-                               bool relu, const ConvolutionTables& tables) {
+                               const ConvolutionEpilogue& epilogue,
+                               const ConvolutionTables& tables) {
+  const auto& [bias, residual, relu] = epilogue;
   const auto& [forward, reverse, mirrored, pairs] = tables;
-  return convolve_operator().call(
-      features, weight, groups, bias, residual, relu, forward.table, forward.plan,
-      reverse ? OptionalTensor(reverse->table) : std::nullopt,
-      reverse ? TensorList(reverse->plan) : TensorList(), mirrored, pairs);
+  return Convolve::call(features, weight, groups, bias, residual, relu, forward.table, forward.plan,
+                        reverse ? OptionalTensor(reverse->table) : std::nullopt,
+                        reverse ? TensorList(reverse->plan) : TensorList(), mirrored, pairs);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library,
-                  "_convolve(Tensor features, Tensor weight, int groups, Tensor? bias,"
-                  " Tensor? residual, bool relu, Tensor neighbors, Tensor[] plan, Tensor? reverse,"
-                  " Tensor[] reverse_plan, bool mirrored, Tensor[] pairs) -> Tensor",
-                  kernel<convolve_kernel>(), kernel<convolve_autograd>(), Autocast::lower);
-  define_operator(library,
-                  "_convolve_backward_input(Tensor grad, Tensor weight, int groups, Tensor reverse,"
-                  " Tensor[] plan, bool mirrored) -> Tensor",
-                  kernel<backward_input_kernel>());
-  define_operator(library,
-                  "_convolve_backward_weight(Tensor features, Tensor grad, Tensor weight,"
-                  " int groups, Tensor neighbors, Tensor[] pairs) -> Tensor",
-                  kernel<backward_weight_kernel>());
+  library.set_python_module("voxops._ops.convolution");
+  Convolve::define<ConvolveGradient>(
+      library,
+      {.signature =
+           "(Tensor features, Tensor weight, int groups, Tensor? bias,"
+           " Tensor? residual, bool relu, Tensor neighbors, Tensor[] plan, Tensor? reverse,"
+           " Tensor[] reverse_plan, bool mirrored, Tensor[] pairs) -> Tensor",
+       .lowered = {"features", "weight", "bias", "residual"}});
+  ConvolveBackwardInput::define(library, {"(Tensor grad, Tensor weight, int groups, Tensor reverse,"
+                                          " Tensor[] plan, bool mirrored) -> Tensor"});
+  ConvolveBackwardWeight::define(library,
+                                 {"(Tensor features, Tensor grad, Tensor weight,"
+                                  " int groups, Tensor neighbors, Tensor[] pairs) -> Tensor"});
 }
 
 }  // namespace voxops

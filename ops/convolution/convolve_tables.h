@@ -16,10 +16,15 @@ struct ConvolutionTables {
   std::vector<at::Tensor> pairs{};  ///< for the weight's gradient
 };
 
+/// What follows the product, in this order.
+struct ConvolutionEpilogue {
+  std::optional<at::Tensor> bias{};
+  std::optional<at::Tensor> residual{};
+  bool relu = false;
+};
+
 /// convolution_forward_impl for `weight` [K, I, G * O], with autocast and gradients.
 at::Tensor convolve_tables(const at::Tensor& features, const at::Tensor& weight, int64_t groups,
-                           const std::optional<at::Tensor>& bias,
-                           const std::optional<at::Tensor>& residual, bool relu,
-                           const ConvolutionTables& tables);
+                           const ConvolutionEpilogue& epilogue, const ConvolutionTables& tables);
 
 }  // namespace voxops::detail

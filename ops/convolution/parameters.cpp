@@ -4,7 +4,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 
 namespace voxops {
@@ -21,6 +21,7 @@ Tensor sum_rows_kernel(const Tensor& rows) {
                                         offsets, /*crowded=*/true, SUM, /*with_winners=*/false))
       .squeeze(0);
 }
+using SumRows = detail::Operator<"_sum_rows", sum_rows_kernel>;
 
 }  // namespace
 
@@ -43,11 +44,12 @@ Tensor detail::grouped_weight(const char* op, const Tensor& weight, int64_t grou
 }
 
 Tensor detail::sum_rows(const Tensor& rows) {
-  return torch_operator<sum_rows_kernel>("voxops::_sum_rows").call(rows);
+  return SumRows::call(rows);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library, "_sum_rows(Tensor rows) -> Tensor", kernel<sum_rows_kernel>());
+  library.set_python_module("voxops._ops.convolution");
+  SumRows::define(library, {"(Tensor rows) -> Tensor"});
 }
 
 }  // namespace voxops

@@ -8,8 +8,8 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
-#include "voxops/ops/common/torch_operator.h"
 #include "voxops/ops/coordinates/coordinate_sets.h"
 #include "voxops/ops/interpolation/interpolation_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
@@ -48,34 +48,25 @@ Tensor weigh_kernel(const Tensor& features, const Tensor& table, const Tensor& w
   return weighted_sum_impl(features.contiguous(), order.div(table.size(1), "floor"),
                            weights.flatten().index_select(0, order), offsets);
 }
+using WeighCorners = detail::Operator<"_weigh_corners", weigh_kernel>;
 
-const auto& weigh_operator() {
-  return torch_operator<weigh_kernel>("voxops::_weigh_corners");
-}
-
-struct WeighCorners : torch::autograd::Function<WeighCorners> {
+struct WeighCornersGradient : torch::autograd::Function<WeighCornersGradient> {
   static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& table,
                         const Tensor& weights, const c10::SymInt& rows, bool adjoint) {
     context->save_for_backward({table, weights});
     context->saved_data = {{"rows", adjoint ? rows : features.sym_size(0)}, {"adjoint", adjoint}};
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return weigh_operator().call(features, table, weights, rows, adjoint);
+    return WeighCorners::call_below_autograd(features, table, weights, rows, adjoint);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
     variable_list result(5);
     result[0] =
-        weigh_operator().call(grads[0], saved[0], saved[1], context->saved_data["rows"].toSymInt(),
-                              !context->saved_data["adjoint"].toBool());
+        WeighCorners::call(grads[0], saved[0], saved[1], context->saved_data["rows"].toSymInt(),
+                           !context->saved_data["adjoint"].toBool());
     return result;
   }
 };
-
-Tensor weigh_autograd(const Tensor& features, const Tensor& table, const Tensor& weights,
-                      c10::SymInt rows, bool adjoint) {
-  return WeighCorners::apply(features, table, weights, rows, adjoint);
-}
 
 // NOLINTEND(performance-unnecessary-value-param)
 
@@ -115,7 +106,7 @@ Interpolated interpolate(CoordinateManager& manager, const CoordinateMapKey& key
   manager.check_features("interpolate", "features", key, features);
   const Cells cells = cells_of("interpolate", points, features, manager.coarser_stride(key, 1));
   const Tensor corners = manager.neighbors(key, cells.first_corners, KernelRegion::cell({2}));
-  return {.features = weigh_operator().call(features, corners, cells.weights, 0, /*adjoint=*/false),
+  return {.features = WeighCorners::call(features, corners, cells.weights, 0, /*adjoint=*/false),
           .corners = corners,
           .weights = cells.weights};
 }
@@ -130,16 +121,16 @@ Splatted splat(CoordinateManager& manager, const Tensor& points, const Tensor& f
   const KernelRegion cell = KernelRegion::cell({2});
   const auto inserted = manager.insert(detail::dilate(cells.first_corners, cell.offsets(unit), {}));
   const Tensor corners = manager.neighbors(inserted.key, cells.first_corners, cell);
-  return {.features = weigh_operator().call(features, corners, cells.weights,
-                                            inserted.index.size(0), /*adjoint=*/true),
+  return {.features = WeighCorners::call(features, corners, cells.weights, inserted.index.size(0),
+                                         /*adjoint=*/true),
           .key = inserted.key};
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library,
-                  "_weigh_corners(Tensor features, Tensor table, Tensor weights, SymInt rows,"
-                  " bool adjoint) -> Tensor",
-                  kernel<weigh_kernel>(), kernel<weigh_autograd>());
+  library.set_python_module("voxops._ops.interpolation");
+  WeighCorners::define<WeighCornersGradient>(
+      library, {"(Tensor features, Tensor table, Tensor weights, SymInt rows,"
+                " bool adjoint) -> Tensor"});
 }
 
 }  // namespace voxops

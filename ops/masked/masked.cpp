@@ -4,7 +4,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/convolution/parameters.h"
 #include "voxops/ops/masked/masked_impl.h"
 
@@ -99,6 +99,7 @@ Tensor forward_kernel(const Tensor& input, const Tensor& mask, const Tensor& wei
   return masked_conv2d_forward_impl(problem.input, problem.mask, problem.weight,
                                     detail::contiguous(bias), problem.window);
 }
+using MaskedConv2d = detail::Operator<"masked_conv2d", forward_kernel>;
 
 /// A gradient that is not `wanted` is empty.
 std::tuple<Tensor, Tensor, Tensor> backward_kernel(const Tensor& grad, const Tensor& input,
@@ -120,8 +121,15 @@ std::tuple<Tensor, Tensor, Tensor> backward_kernel(const Tensor& grad, const Ten
       wanted[1] ? grad_weight.permute({2, 1, 0}).contiguous().view(weight.sizes()) : nothing(),
       wanted[2] ? detail::sum_rows(rows.where(problem.mask.gt(0).view({-1, 1}), 0)) : nothing()};
 }
+using MaskedConv2dBackward = detail::Operator<"_masked_conv2d_backward", backward_kernel>;
 
-struct MaskedConv2d : torch::autograd::Function<MaskedConv2d> {
+struct MaskedConv2dGradient : torch::autograd::Function<MaskedConv2dGradient> {
+  /// A floating mask is only compared with 0, so it gets no gradient even if it asks for one.
+  template <class... Others>
+  static Tensor apply(const Tensor& input, const Tensor& mask, const Others&... others) {
+    return Function::apply(input, needs_derivative(mask) ? mask.detach() : mask, others...);
+  }
+
   static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& mask,
                         const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
                         IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
@@ -131,8 +139,8 @@ struct MaskedConv2d : torch::autograd::Function<MaskedConv2d> {
                            {"dilation", dilation},
                            {"groups", groups},
                            {"has_bias", bias.has_value()}};
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return masked_conv2d(input, mask, weight, bias, stride, padding, dilation, groups);
+    return MaskedConv2d::call_below_autograd(input, mask, weight, bias, stride, padding, dilation,
+                                             groups);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
@@ -140,11 +148,10 @@ struct MaskedConv2d : torch::autograd::Function<MaskedConv2d> {
     const variable_list saved = context->get_saved_variables();
     const std::array wanted{context->needs_input_grad(0), context->needs_input_grad(2),
                             settings["has_bias"].toBool() && context->needs_input_grad(3)};
-    const auto [input, weight, bias] =
-        torch_operator<backward_kernel>("voxops::_masked_conv2d_backward")
-            .call(grads[0], saved[0], saved[1], saved[2], settings["stride"].toIntVector(),
-                  settings["padding"].toIntVector(), settings["dilation"].toIntVector(),
-                  settings["groups"].toInt(), wanted);
+    const auto [input, weight, bias] = MaskedConv2dBackward::call(
+        grads[0], saved[0], saved[1], saved[2], settings["stride"].toIntVector(),
+        settings["padding"].toIntVector(), settings["dilation"].toIntVector(),
+        settings["groups"].toInt(), wanted);
     variable_list result(8);
     result[0] = wanted[0] ? input : Tensor();
     result[2] = wanted[1] ? weight : Tensor();
@@ -153,36 +160,26 @@ struct MaskedConv2d : torch::autograd::Function<MaskedConv2d> {
   }
 };
 
-Tensor forward_autograd(const Tensor& input, const Tensor& mask, const Tensor& weight,
-                        const OptionalTensor& bias, IntArrayRef stride, IntArrayRef padding,
-                        IntArrayRef dilation, int64_t groups) {
-  if (needs_derivative(input, weight, bias)) {
-    return MaskedConv2d::apply(input, mask, weight, bias, stride, padding, dilation, groups);
-  }
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  return masked_conv2d(input, mask, weight, bias, stride, padding, dilation, groups);
-}
-
 }  // namespace
 
 Tensor masked_conv2d(const Tensor& input, const Tensor& mask, const Tensor& weight,
                      const OptionalTensor& bias, IntArrayRef stride, IntArrayRef padding,
                      IntArrayRef dilation, int64_t groups) {
-  return torch_operator<forward_kernel>("voxops::masked_conv2d")
-      .call(input, mask, weight, bias, stride, padding, dilation, groups);
+  return MaskedConv2d::call(input, mask, weight, bias, stride, padding, dilation, groups);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(
+  library.set_python_module("voxops._ops.masked");
+  MaskedConv2d::define<MaskedConv2dGradient>(
       library,
-      "masked_conv2d(Tensor input, Tensor mask, Tensor weight, Tensor? bias=None,"
-      " int[] stride=[1], int[] padding=[0], int[] dilation=[1], int groups=1) -> Tensor",
-      kernel<forward_kernel>(), kernel<forward_autograd>(), Autocast::lower);
-  define_operator(library,
-                  "_masked_conv2d_backward(Tensor grad, Tensor input, Tensor mask, Tensor weight,"
-                  " int[] stride, int[] padding, int[] dilation, int groups, bool[3] wanted)"
-                  " -> (Tensor, Tensor, Tensor)",
-                  kernel<backward_kernel>());
+      {.signature =
+           "(Tensor input, Tensor mask, Tensor weight, Tensor? bias=None,"
+           " int[] stride=[1], int[] padding=[0], int[] dilation=[1], int groups=1) -> Tensor",
+       .lowered = {"input", "weight", "bias"}});
+  MaskedConv2dBackward::define(
+      library, {"(Tensor grad, Tensor input, Tensor mask, Tensor weight,"
+                " int[] stride, int[] padding, int[] dilation, int groups, bool[3] wanted)"
+                " -> (Tensor, Tensor, Tensor)"});
 }
 
 }  // namespace voxops

@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/pool/pool_impl.h"
 
 namespace voxops {
@@ -31,6 +31,7 @@ Outputs pool_kernel(const Tensor& features, const Tensor& neighbors, const Optio
       pool_forward_impl(features.contiguous(), neighbors.contiguous(), reduction, with_winners);
   return {output, counts, with_winners ? winners : counts.new_empty({0, features.size(1)})};
 }
+using PoolWindows = detail::Operator<"_pool", pool_kernel>;
 
 Tensor pool_backward_kernel(const Tensor& grad, const Tensor& reverse, const Tensor& counts,
                             const Tensor& winners, std::string_view reduce) {
@@ -45,19 +46,16 @@ Tensor pool_backward_kernel(const Tensor& grad, const Tensor& reverse, const Ten
                             reduction == MEAN ? OptionalTensor(counts.contiguous()) : std::nullopt,
                             reduction == MAX ? OptionalTensor(winners.contiguous()) : std::nullopt);
 }
+using PoolWindowsBackward = detail::Operator<"_pool_backward", pool_backward_kernel>;
 
-Outputs call_pool(const Tensor& features, const Tensor& neighbors, const OptionalTensor& reverse,
-                  std::string_view reduce) {
-  return torch_operator<pool_kernel>("voxops::_pool").call(features, neighbors, reverse, reduce);
-}
-
-struct PoolWindows : torch::autograd::Function<PoolWindows> {
+struct PoolWindowsGradient : torch::autograd::Function<PoolWindowsGradient> {
   static variable_list forward(AutogradContext* context, const Tensor& features,
-                               const Tensor& neighbors, const Tensor& reverse,
+                               const Tensor& neighbors, const OptionalTensor& reverse,
                                std::string_view reduce) {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    auto [output, counts, winners] = call_pool(features, neighbors, reverse, reduce);
-    context->save_for_backward({reverse, counts, winners});
+    TORCH_CHECK(reverse.has_value(), kPool, ": a gradient needs the reverse table");
+    auto [output, counts, winners] =
+        PoolWindows::call_below_autograd(features, neighbors, reverse, reduce);
+    context->save_for_backward({*reverse, counts, winners});
     context->saved_data["reduce"] = std::string(reduce);
     context->set_materialize_grads(false);
     return {output, counts, winners};
@@ -67,24 +65,12 @@ struct PoolWindows : torch::autograd::Function<PoolWindows> {
     const variable_list saved = context->get_saved_variables();
     variable_list result(4);
     if (grads[0].defined()) {
-      result[0] = torch_operator<pool_backward_kernel>("voxops::_pool_backward")
-                      .call(grads[0], saved[0], saved[1], saved[2],
-                            context->saved_data["reduce"].toStringView());
+      result[0] = PoolWindowsBackward::call(grads[0], saved[0], saved[1], saved[2],
+                                            context->saved_data["reduce"].toStringView());
     }
     return result;
   }
 };
-
-Outputs pool_autograd(const Tensor& features, const Tensor& neighbors,
-                      const OptionalTensor& reverse, std::string_view reduce) {
-  if (!needs_derivative(features)) {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return call_pool(features, neighbors, reverse, reduce);
-  }
-  TORCH_CHECK(reverse.has_value(), kPool, ": a gradient needs the reverse table");
-  const variable_list outputs = PoolWindows::apply(features, neighbors, *reverse, reduce);
-  return {outputs[0], outputs[1], outputs[2]};
-}
 
 }  // namespace
 
@@ -93,19 +79,18 @@ std::tuple<Tensor, Tensor> detail::pool_windows(const Tensor& features, const Te
                                                 std::string_view reduce) {
   const OptionalTensor table =
       needs_derivative(features) ? OptionalTensor(reverse()) : std::nullopt;
-  auto [output, counts, winners] = call_pool(features, neighbors, table, reduce);
+  auto [output, counts, winners] = PoolWindows::call(features, neighbors, table, reduce);
   return {output, counts};
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library,
-                  "_pool(Tensor features, Tensor neighbors, Tensor? reverse, str reduce)"
-                  " -> (Tensor output, Tensor counts, Tensor winners)",
-                  kernel<pool_kernel>(), kernel<pool_autograd>());
-  define_operator(library,
-                  "_pool_backward(Tensor grad, Tensor reverse, Tensor counts, Tensor winners,"
-                  " str reduce) -> Tensor",
-                  kernel<pool_backward_kernel>());
+  library.set_python_module("voxops._ops.pool");
+  PoolWindows::define<PoolWindowsGradient>(
+      library, {"(Tensor features, Tensor neighbors, Tensor? reverse, str reduce)"
+                " -> (Tensor output, Tensor counts, Tensor winners)"});
+  PoolWindowsBackward::define(library,
+                              {"(Tensor grad, Tensor reverse, Tensor counts, Tensor winners,"
+                               " str reduce) -> Tensor"});
 }
 
 }  // namespace voxops

@@ -9,8 +9,8 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
-#include "voxops/ops/common/torch_operator.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/ops/scatter/scatter.h"
 
@@ -24,6 +24,7 @@ std::tuple<Tensor, Tensor> unique_rows_kernel(const Tensor& rows) {
   Argument("unique_rows", "rows", rows).dims(2).columns(1).index();
   return unique_rows_impl(rows.contiguous());
 }
+using FindUniqueRows = detail::Operator<"unique_rows", unique_rows_kernel>;
 
 std::vector<double> size_per_axis(at::ArrayRef<double> voxel_size, const Tensor& points) {
   const auto axes = static_cast<size_t>(points.size(1));
@@ -76,6 +77,7 @@ std::tuple<Tensor, Tensor, Tensor> quantize_points_kernel(const Tensor& points,
   argument.floating();
   return quantize_points_impl(points.contiguous(), sizes, coord_dtype);
 }
+using QuantizePoints = detail::Operator<"_quantize_points", quantize_points_kernel>;
 
 bool can_hold(at::ScalarType dtype, int64_t value) {
   return AT_DISPATCH_INTEGRAL_TYPES(dtype, "quantize: labels", [&] {
@@ -100,6 +102,7 @@ Tensor voxel_labels_kernel(const Tensor& labels, const Tensor& index, const Tens
                            inverse.contiguous(), ignore_label)
       .to(dtype);
 }
+using VoxelLabels = detail::Operator<"_voxel_labels", voxel_labels_kernel>;
 
 std::tuple<OptionalTensor, OptionalTensor, Tensor, Tensor, Tensor> quantize_kernel(
     const Tensor& points, at::ArrayRef<double> voxel_size, const OptionalTensor& features,
@@ -121,8 +124,8 @@ std::tuple<OptionalTensor, OptionalTensor, Tensor, Tensor, Tensor> quantize_kern
   }
 
   const at::ScalarType natural = points.scalar_type() == at::kLong ? at::kLong : at::kInt;
-  auto [coords, index, inverse] = torch_operator<quantize_points_kernel>("voxops::_quantize_points")
-                                      .call(points, voxel_size, coord_dtype.value_or(natural));
+  auto [coords, index, inverse] =
+      QuantizePoints::call(points, voxel_size, coord_dtype.value_or(natural));
   OptionalTensor voxel_features;
   if (features && reduce == "first") {
     voxel_features = features->index_select(0, index);
@@ -131,47 +134,40 @@ std::tuple<OptionalTensor, OptionalTensor, Tensor, Tensor, Tensor> quantize_kern
   }
   OptionalTensor voxel_labels;
   if (labels) {
-    voxel_labels = torch_operator<voxel_labels_kernel>("voxops::_voxel_labels")
-                       .call(*labels, index, inverse, ignore_label);
+    voxel_labels = VoxelLabels::call(*labels, index, inverse, ignore_label);
   }
   return {voxel_features, voxel_labels, coords, index, inverse};
 }
+using Quantize = detail::Operator<"quantize", quantize_kernel>;
 
 }  // namespace
 
 UniqueRows unique_rows(const Tensor& rows) {
-  return std::make_from_tuple<UniqueRows>(
-      torch_operator<unique_rows_kernel>("voxops::unique_rows").call(rows));
+  return std::make_from_tuple<UniqueRows>(FindUniqueRows::call(rows));
 }
 
 Quantized quantize(const Tensor& points, at::ArrayRef<double> voxel_size,
                    const QuantizeOptions& options) {
   auto [features, labels, coords, index, inverse] =
-      torch_operator<quantize_kernel>("voxops::quantize")
-          .call(points, voxel_size, options.features, options.labels, options.reduce,
-                options.ignore_label, options.coord_dtype);
+      Quantize::call(points, voxel_size, options.features, options.labels, options.reduce,
+                     options.ignore_label, options.coord_dtype);
   return {
       .coords = coords, .index = index, .inverse = inverse, .features = features, .labels = labels};
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library, "unique_rows(Tensor rows) -> (Tensor index, Tensor inverse)",
-                  kernel<unique_rows_kernel>());
-  define_operator(library,
-                  "_quantize_points(Tensor points, float[] voxel_size, ScalarType coord_dtype)"
-                  " -> (Tensor coords, Tensor index, Tensor inverse)",
-                  kernel<quantize_points_kernel>());
-  define_operator(
-      library,
-      "_voxel_labels(Tensor labels, Tensor index, Tensor inverse, int ignore_label) -> Tensor",
-      kernel<voxel_labels_kernel>());
-  define_composite(library,
-                   "quantize(Tensor points, float[] voxel_size, Tensor? features=None,"
-                   " Tensor? labels=None, str reduce='first', int ignore_label=-100,"
-                   " ScalarType? coord_dtype=None)"
-                   " -> (Tensor? voxel_features, Tensor? voxel_labels, Tensor coords, Tensor index,"
-                   " Tensor inverse)",
-                   kernel<quantize_kernel>());
+  library.set_python_module("voxops._ops.quantize");
+  FindUniqueRows::define(library, {"(Tensor rows) -> (Tensor index, Tensor inverse)"});
+  QuantizePoints::define(library, {"(Tensor points, float[] voxel_size, ScalarType coord_dtype)"
+                                   " -> (Tensor coords, Tensor index, Tensor inverse)"});
+  VoxelLabels::define(
+      library, {"(Tensor labels, Tensor index, Tensor inverse, int ignore_label) -> Tensor"});
+  Quantize::define_composite(
+      library, {"(Tensor points, float[] voxel_size, Tensor? features=None,"
+                " Tensor? labels=None, str reduce='first', int ignore_label=-100,"
+                " ScalarType? coord_dtype=None)"
+                " -> (Tensor? voxel_features, Tensor? voxel_labels, Tensor coords, Tensor index,"
+                " Tensor inverse)"});
 }
 
 }  // namespace voxops

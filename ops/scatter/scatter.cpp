@@ -4,7 +4,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 
 namespace voxops {
@@ -36,12 +36,14 @@ Tensor reduce_groups_kernel(const Tensor& features, const Tensor& point_to_voxel
   return std::get<0>(checked_reduce(features, point_to_voxel, order, offsets, crowded,
                                     parse_reduction(kScatter, "reduce", reduce), false));
 }
+using ReduceGroups = detail::Operator<"_reduce_groups", reduce_groups_kernel>;
 
 std::tuple<Tensor, Tensor> max_groups_kernel(const Tensor& features, const Tensor& point_to_voxel,
                                              const Tensor& order, const Tensor& offsets,
                                              bool crowded) {
   return checked_reduce(features, point_to_voxel, order, offsets, crowded, MAX, true);
 }
+using MaxGroups = detail::Operator<"_max_groups", max_groups_kernel>;
 
 Tensor reduce_groups_backward_kernel(const Tensor& grad, const Tensor& point_to_voxel,
                                      const Tensor& offsets, const OptionalTensor& winners,
@@ -62,14 +64,10 @@ Tensor reduce_groups_backward_kernel(const Tensor& grad, const Tensor& point_to_
   return reduce_groups_backward_impl(grad.contiguous(), point_to_voxel.contiguous(), used_offsets,
                                      used_winners, reduction);
 }
+using ReduceGroupsBackward =
+    detail::Operator<"_reduce_groups_backward", reduce_groups_backward_kernel>;
 
-Tensor reduce_groups(const Tensor& features, const Tensor& point_to_voxel, const Tensor& order,
-                     const Tensor& offsets, bool crowded, std::string_view reduce) {
-  return torch_operator<reduce_groups_kernel>("voxops::_reduce_groups")
-      .call(features, point_to_voxel, order, offsets, crowded, reduce);
-}
-
-struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
+struct ReduceGroupsGradient : torch::autograd::Function<ReduceGroupsGradient> {
   static Tensor forward(AutogradContext* context, const Tensor& features,
                         const Tensor& point_to_voxel, const Tensor& order, const Tensor& offsets,
                         bool crowded, std::string_view reduce) {
@@ -77,10 +75,10 @@ struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
     Tensor result;
     Tensor winners;
     if (reduce == "max") {
-      std::tie(result, winners) = torch_operator<max_groups_kernel>("voxops::_max_groups")
-                                      .call(features, point_to_voxel, order, offsets, crowded);
+      std::tie(result, winners) =
+          MaxGroups::call(features, point_to_voxel, order, offsets, crowded);
     } else {
-      result = reduce_groups(features, point_to_voxel, order, offsets, crowded, reduce);
+      result = ReduceGroups::call(features, point_to_voxel, order, offsets, crowded, reduce);
     }
     context->save_for_backward({point_to_voxel, offsets, winners});
     context->saved_data["reduce"] = std::string(reduce);
@@ -91,22 +89,11 @@ struct ReduceGroups : torch::autograd::Function<ReduceGroups> {
     const variable_list saved = context->get_saved_variables();
     const OptionalTensor winners = saved[2].defined() ? OptionalTensor(saved[2]) : std::nullopt;
     variable_list result(6);
-    result[0] = torch_operator<reduce_groups_backward_kernel>("voxops::_reduce_groups_backward")
-                    .call(grads[0], saved[0], saved[1], winners,
-                          context->saved_data["reduce"].toStringView());
+    result[0] = ReduceGroupsBackward::call(grads[0], saved[0], saved[1], winners,
+                                           context->saved_data["reduce"].toStringView());
     return result;
   }
 };
-
-Tensor reduce_groups_autograd(const Tensor& features, const Tensor& point_to_voxel,
-                              const Tensor& order, const Tensor& offsets, bool crowded,
-                              std::string_view reduce) {
-  if (needs_derivative(features)) {
-    return ReduceGroups::apply(features, point_to_voxel, order, offsets, crowded, reduce);
-  }
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  return reduce_groups(features, point_to_voxel, order, offsets, crowded, reduce);
-}
 
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> dynamic_scatter_kernel(const Tensor& features,
                                                                           const Tensor& coords,
@@ -118,41 +105,36 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> dynamic_scatter_kernel(const 
   return {dynamic_scatter(features, grouping, reduce), grouping.coords(), grouping.point_to_voxel(),
           grouping.order(), grouping.offsets()};
 }
+using DynamicScatter = detail::Operator<"dynamic_scatter", dynamic_scatter_kernel>;
 
 }  // namespace
 
 Scattered dynamic_scatter(const Tensor& features, const Tensor& coords, std::string_view reduce) {
   auto [voxel_features, voxel_coords, point_to_voxel, order, offsets] =
-      torch_operator<dynamic_scatter_kernel>("voxops::dynamic_scatter")
-          .call(features, coords, reduce);
+      DynamicScatter::call(features, coords, reduce);
   return {.features = voxel_features,
           .coords = voxel_coords,
           .grouping = {Grouping::Trusted{}, voxel_coords, point_to_voxel, order, offsets}};
 }
 
 Tensor dynamic_scatter(const Tensor& features, const Grouping& grouping, std::string_view reduce) {
-  return reduce_groups(features, grouping.point_to_voxel(), grouping.order(), grouping.offsets(),
-                       grouping.crowded(), reduce);
+  return ReduceGroups::call(features, grouping.point_to_voxel(), grouping.order(),
+                            grouping.offsets(), grouping.crowded(), reduce);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library,
-                  "_reduce_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
-                  " Tensor offsets, bool crowded, str reduce) -> Tensor",
-                  kernel<reduce_groups_kernel>(), kernel<reduce_groups_autograd>());
-  define_operator(library,
-                  "_max_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
-                  " Tensor offsets, bool crowded) -> (Tensor maxima, Tensor winners)",
-                  kernel<max_groups_kernel>());
-  define_operator(library,
-                  "_reduce_groups_backward(Tensor grad, Tensor point_to_voxel, Tensor offsets,"
-                  " Tensor? winners, str reduce) -> Tensor",
-                  kernel<reduce_groups_backward_kernel>());
-  define_composite(library,
-                   "dynamic_scatter(Tensor features, Tensor coords, str reduce='mean')"
-                   " -> (Tensor voxel_features, Tensor voxel_coords, Tensor point_to_voxel,"
-                   " Tensor order, Tensor offsets)",
-                   kernel<dynamic_scatter_kernel>());
+  library.set_python_module("voxops._ops.scatter");
+  ReduceGroups::define<ReduceGroupsGradient>(
+      library, {"(Tensor features, Tensor point_to_voxel, Tensor order,"
+                " Tensor offsets, bool crowded, str reduce) -> Tensor"});
+  MaxGroups::define(library, {"(Tensor features, Tensor point_to_voxel, Tensor order,"
+                              " Tensor offsets, bool crowded) -> (Tensor maxima, Tensor winners)"});
+  ReduceGroupsBackward::define(library, {"(Tensor grad, Tensor point_to_voxel, Tensor offsets,"
+                                         " Tensor? winners, str reduce) -> Tensor"});
+  DynamicScatter::define_composite(
+      library, {"(Tensor features, Tensor coords, str reduce='mean')"
+                " -> (Tensor voxel_features, Tensor voxel_coords, Tensor point_to_voxel,"
+                " Tensor order, Tensor offsets)"});
 }
 
 }  // namespace voxops

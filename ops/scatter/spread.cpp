@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/scatter/scatter.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 
@@ -22,19 +22,15 @@ Tensor spread_kernel(const Tensor& features, const Tensor& point_to_voxel, const
   return reduce_groups_backward_impl(features.contiguous(), point_to_voxel.contiguous(), {}, {},
                                      SUM);
 }
+using SpreadGroups = detail::Operator<"_spread_groups", spread_kernel>;
 
-const auto& spread_operator() {
-  return torch_operator<spread_kernel>("voxops::_spread_groups");
-}
-
-struct Spread : torch::autograd::Function<Spread> {
+struct SpreadGroupsGradient : torch::autograd::Function<SpreadGroupsGradient> {
   static Tensor forward(AutogradContext* context, const Tensor& features,
                         const Tensor& point_to_voxel, const Tensor& order, const Tensor& offsets,
                         bool crowded) {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
     context->save_for_backward({point_to_voxel, order, offsets});
     context->saved_data["crowded"] = crowded;
-    return spread_operator().call(features, point_to_voxel, order, offsets, crowded);
+    return SpreadGroups::call_below_autograd(features, point_to_voxel, order, offsets, crowded);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
@@ -47,27 +43,18 @@ struct Spread : torch::autograd::Function<Spread> {
   }
 };
 
-Tensor spread_autograd(const Tensor& features, const Tensor& point_to_voxel, const Tensor& order,
-                       const Tensor& offsets, bool crowded) {
-  if (needs_derivative(features)) {
-    return Spread::apply(features, point_to_voxel, order, offsets, crowded);
-  }
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  return spread_operator().call(features, point_to_voxel, order, offsets, crowded);
-}
-
 }  // namespace
 
 Tensor detail::spread(const Tensor& features, const Grouping& grouping) {
-  return spread_operator().call(features, grouping.point_to_voxel(), grouping.order(),
-                                grouping.offsets(), grouping.crowded());
+  return SpreadGroups::call(features, grouping.point_to_voxel(), grouping.order(),
+                            grouping.offsets(), grouping.crowded());
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library,
-                  "_spread_groups(Tensor features, Tensor point_to_voxel, Tensor order,"
-                  " Tensor offsets, bool crowded) -> Tensor",
-                  kernel<spread_kernel>(), kernel<spread_autograd>());
+  library.set_python_module("voxops._ops.scatter");
+  SpreadGroups::define<SpreadGroupsGradient>(
+      library, {"(Tensor features, Tensor point_to_voxel, Tensor order,"
+                " Tensor offsets, bool crowded) -> Tensor"});
 }
 
 }  // namespace voxops

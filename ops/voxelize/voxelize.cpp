@@ -10,7 +10,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/common/torch_operator.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/voxelize/voxelize_impl.h"
 
 namespace voxops {
@@ -56,6 +56,7 @@ Tensor dynamic_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubles
       at::searchsorted(offsets->slice(0, 1), rows, /*out_int32=*/true, /*right=*/true);
   return at::cat({samples.unsqueeze(1), coords}, 1);
 }
+using DynamicVoxelize = detail::Operator<"dynamic_voxelize", dynamic_voxelize_kernel>;
 
 HardOutputs hard_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubles point_range,
                                  int64_t max_points, std::optional<int64_t> max_voxels,
@@ -70,6 +71,7 @@ HardOutputs hard_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubl
   return hard_voxelize_batch_impl(points.contiguous(), sample_offsets(kOp, sample_sizes, points),
                                   grid, static_cast<int>(max_points), static_cast<int>(voxel_cap));
 }
+using HardVoxelize = detail::Operator<"hard_voxelize", hard_voxelize_kernel>;
 
 Tensor hard_voxelize_backward_kernel(const Tensor& grad, const Tensor& point_to_slot) {
   Argument("hard_voxelize", "grad", grad).dims(3).floating();
@@ -77,44 +79,28 @@ Tensor hard_voxelize_backward_kernel(const Tensor& grad, const Tensor& point_to_
   TORCH_CHECK(grad.size(0) * grad.size(1) <= kMaxRows, "hard_voxelize: grad has too many slots");
   return hard_voxelize_backward_impl(grad.contiguous(), point_to_slot.contiguous());
 }
+using HardVoxelizeBackward =
+    detail::Operator<"_hard_voxelize_backward", hard_voxelize_backward_kernel>;
 
-const auto& hard_voxelize_operator() {
-  return torch_operator<hard_voxelize_kernel>("voxops::hard_voxelize");
-}
-
-struct HardVoxelize : torch::autograd::Function<HardVoxelize> {
-  static variable_list forward(AutogradContext* context, const Tensor& /*points*/,
-                               c10::function_ref<HardOutputs()> voxelize) {
-    auto [voxels, coords, counts, point_to_slot] = voxelize();
+struct HardVoxelizeGradient : torch::autograd::Function<HardVoxelizeGradient> {
+  static variable_list forward(AutogradContext* context, const Tensor& points, Doubles voxel_size,
+                               Doubles point_range, int64_t max_points,
+                               std::optional<int64_t> max_voxels, SampleSizes sample_sizes) {
+    auto [voxels, coords, counts, point_to_slot] = HardVoxelize::call_below_autograd(
+        points, voxel_size, point_range, max_points, max_voxels, sample_sizes);
     context->save_for_backward({point_to_slot});
     context->set_materialize_grads(false);
     return {voxels, coords, counts, point_to_slot};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
-    variable_list result(2);
+    variable_list result(6);
     if (grads[0].defined()) {
-      result[0] = torch_operator<hard_voxelize_backward_kernel>("voxops::_hard_voxelize_backward")
-                      .call(grads[0], context->get_saved_variables()[0]);
+      result[0] = HardVoxelizeBackward::call(grads[0], context->get_saved_variables()[0]);
     }
     return result;
   }
 };
-
-HardOutputs hard_voxelize_autograd(const Tensor& points, Doubles voxel_size, Doubles point_range,
-                                   int64_t max_points, std::optional<int64_t> max_voxels,
-                                   SampleSizes sample_sizes) {
-  const auto voxelize = [&] {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return hard_voxelize_operator().call(points, voxel_size, point_range, max_points, max_voxels,
-                                         sample_sizes);
-  };
-  if (!needs_derivative(points)) {
-    return voxelize();
-  }
-  const variable_list outputs = HardVoxelize::apply(points, voxelize);
-  return {outputs[0], outputs[1], outputs[2], outputs[3]};
-}
 
 SampleSizes symbolic(at::OptionalIntArrayRef sizes) {
   return sizes ? SampleSizes(c10::fromIntArrayRefSlow(*sizes)) : std::nullopt;
@@ -124,29 +110,25 @@ SampleSizes symbolic(at::OptionalIntArrayRef sizes) {
 
 Tensor dynamic_voxelize(const Tensor& points, Doubles voxel_size, Doubles point_range,
                         at::OptionalIntArrayRef sample_sizes) {
-  return torch_operator<dynamic_voxelize_kernel>("voxops::dynamic_voxelize")
-      .call(points, voxel_size, point_range, symbolic(sample_sizes));
+  return DynamicVoxelize::call(points, voxel_size, point_range, symbolic(sample_sizes));
 }
 
 Voxels hard_voxelize(const Tensor& points, Doubles voxel_size, Doubles point_range,
                      int64_t max_points, std::optional<int64_t> max_voxels,
                      at::OptionalIntArrayRef sample_sizes) {
-  return std::make_from_tuple<Voxels>(hard_voxelize_operator().call(
+  return std::make_from_tuple<Voxels>(HardVoxelize::call(
       points, voxel_size, point_range, max_points, max_voxels, symbolic(sample_sizes)));
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
-  define_operator(library,
-                  "dynamic_voxelize(Tensor points, float[] voxel_size, float[] point_range,"
-                  " SymInt[]? sample_sizes=None) -> Tensor",
-                  kernel<dynamic_voxelize_kernel>());
-  define_operator(library,
-                  "hard_voxelize(Tensor points, float[] voxel_size, float[] point_range,"
-                  " int max_points, int? max_voxels=None, SymInt[]? sample_sizes=None)"
-                  " -> (Tensor voxels, Tensor coords, Tensor counts, Tensor point_to_slot)",
-                  kernel<hard_voxelize_kernel>(), kernel<hard_voxelize_autograd>());
-  define_operator(library, "_hard_voxelize_backward(Tensor grad, Tensor point_to_slot) -> Tensor",
-                  kernel<hard_voxelize_backward_kernel>());
+  library.set_python_module("voxops._ops.voxelize");
+  DynamicVoxelize::define(library, {"(Tensor points, float[] voxel_size, float[] point_range,"
+                                    " SymInt[]? sample_sizes=None) -> Tensor"});
+  HardVoxelize::define<HardVoxelizeGradient>(
+      library, {"(Tensor points, float[] voxel_size, float[] point_range,"
+                " int max_points, int? max_voxels=None, SymInt[]? sample_sizes=None)"
+                " -> (Tensor voxels, Tensor coords, Tensor counts, Tensor point_to_slot)"});
+  HardVoxelizeBackward::define(library, {"(Tensor grad, Tensor point_to_slot) -> Tensor"});
 }
 
 }  // namespace voxops

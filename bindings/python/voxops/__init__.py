@@ -4,9 +4,11 @@ import torch as _torch
 
 from voxops import nn
 from voxops._build_info import VERSION as __version__
+from voxops._ops.broadcast import broadcast
 from voxops._ops.convolution import convolution_path, convolve, convolve_transpose
-from voxops._ops.coordinates import broadcast, instance_norm, prune, union
+from voxops._ops.coordinates import prune, union
 from voxops._ops.masked import masked_conv2d
+from voxops._ops.normalization import instance_norm
 from voxops._ops.pool import global_pool, pool, pool_transpose
 from voxops._ops.quantize import Quantized, UniqueRows, quantize, unique_rows
 from voxops._ops.scatter import Grouping, Scattered, dynamic_scatter, group_points

@@ -5,12 +5,14 @@ order. With one offset it may be a plain matrix.
 """
 
 from torch import Tensor
+from torch.library import register_fake
 
 from voxops._runtime.arguments import Ints, as_ints, check_tensors
+from voxops._runtime.fake import Tensors, empty
 from voxops._runtime.native import extension
 from voxops._runtime.opaque import opaque
-from voxops._sparse.region import Kernel, KernelRegion, as_region
-from voxops._sparse.target import Target, check_sparse, target_key
+from voxops._sparse.region import Kernel, as_region
+from voxops._sparse.target import Target, Window, check_sparse, target_key
 from voxops._sparse.tensor import SparseTensor
 
 
@@ -18,23 +20,28 @@ from voxops._sparse.tensor import SparseTensor
 def run_convolution(
     x: SparseTensor,
     weight: Tensor,
-    bias: Tensor | None,
-    region: KernelRegion,
-    stride: list[int],
-    groups: int,
+    window: Window,
+    *,
     target: Target,
-    transposed: bool,
-    expand: bool,
+    groups: int,
+    bias: Tensor | None,
     residual: Tensor | None = None,
     relu: bool = False,
 ) -> SparseTensor:
-    """For layers, which have converted their arguments once."""
+    """Either kind of convolution, for callers that have converted their arguments."""
     check_sparse(x)
-    manager, source = x.coordinate_manager, x.coordinate_map_key._native
-    rows = None if target is None else target_key(x, target, stride, transposed)._native
-    geometry = region._native, stride, groups, rows, transposed, expand
-    features, new_key = manager._native.convolve(
-        source, x._F, weight, *geometry, bias, residual, relu
+    manager = x.coordinate_manager
+    features, new_key = extension.convolve(
+        manager._native,
+        x.coordinate_map_key._native,
+        x._F,
+        weight,
+        window=window,
+        target=None if target is None else target_key(x, target, window)._native,
+        groups=groups,
+        bias=bias,
+        residual=residual,
+        relu=relu,
     )
     return x._sibling(features, None if new_key is None else manager._wrap(new_key))
 
@@ -58,10 +65,9 @@ def convolve(
         expand_coordinates: Without a target, output every cell whose window holds an input.
     """
     check_tensors(weight=weight, optional={"bias": bias})
-    region, steps = as_region(kernel), as_ints("stride", stride)
-    return run_convolution(
-        x, weight, bias, region, steps, groups, target, False, expand_coordinates
-    )
+    region, steps = as_region(kernel)._native, as_ints("stride", stride)
+    window = Window(region, steps, transposed=False, expand_coordinates=expand_coordinates)
+    return run_convolution(x, weight, window, target=target, groups=groups, bias=bias)
 
 
 def convolve_transpose(
@@ -81,11 +87,45 @@ def convolve_transpose(
     `expand_coordinates`, or if there are no such rows, they are all that the kernel reaches.
     """
     check_tensors(weight=weight, optional={"bias": bias})
-    region, steps = as_region(kernel), as_ints("stride", stride)
-    return run_convolution(x, weight, bias, region, steps, groups, target, True, expand_coordinates)
+    region, steps = as_region(kernel)._native, as_ints("stride", stride)
+    window = Window(region, steps, transposed=True, expand_coordinates=expand_coordinates)
+    return run_convolution(x, weight, window, target=target, groups=groups, bias=bias)
 
 
 def convolution_path(weight: Tensor, groups: int = 1) -> str:
     """The name of the code that a convolution with this weight would now run, such as 'wgmma'."""
     check_tensors(weight=weight)
     return extension.convolution_path(weight, groups)
+
+
+@register_fake("voxops::_sum_rows")
+def _sum_rows(rows: Tensor) -> Tensor:
+    return empty(rows, rows.shape[1])
+
+
+@register_fake("voxops::_convolve")
+def _convolve(
+    features: Tensor,
+    weight: Tensor,
+    groups: int,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    neighbors: Tensor,
+    *plans: object,
+) -> Tensor:
+    return empty(features, neighbors.shape[0], weight.shape[2])
+
+
+@register_fake("voxops::_convolve_backward_input")
+def _convolve_backward_input(
+    grad: Tensor, weight: Tensor, groups: int, reverse: Tensor, plan: Tensors, mirrored: bool
+) -> Tensor:
+    return empty(grad, reverse.shape[0], groups * weight.shape[1])
+
+
+@register_fake("voxops::_convolve_backward_weight")
+def _convolve_backward_weight(
+    features: Tensor, grad: Tensor, weight: Tensor, groups: int, neighbors: Tensor, pairs: Tensors
+) -> Tensor:
+    return empty(weight, *weight.shape)

@@ -1,6 +1,13 @@
+"""Dense 2-D convolution of the pixels under a mask."""
+
+from typing import Any
+
+import torch
 from torch import Tensor
+from torch.library import register_fake
 
 from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.fake import Tensors, empty
 from voxops._runtime.native import ops
 
 
@@ -23,3 +30,28 @@ def masked_conv2d(
     window = as_ints("stride", stride), as_ints("padding", padding), as_ints("dilation", dilation)
     result: Tensor = ops.masked_conv2d.default(input, mask, weight, bias, *window, groups)
     return result
+
+
+def _empty_image(like: Tensor, *shape: Any) -> Tensor:
+    last = not like.is_contiguous() and like.is_contiguous(memory_format=torch.channels_last)
+    layout = torch.channels_last if last else torch.contiguous_format
+    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=layout)
+
+
+@register_fake("voxops::masked_conv2d")
+def _masked_conv2d(input: Tensor, mask: Tensor, weight: Tensor, *settings: object) -> Tensor:
+    return _empty_image(input, input.shape[0], weight.shape[0], *mask.shape[1:])
+
+
+@register_fake("voxops::_masked_conv2d_backward")
+def _masked_conv2d_backward(
+    grad: Tensor, input: Tensor, mask: Tensor, weight: Tensor, *settings: Any
+) -> Tensors:
+    gradients = (
+        _empty_image(input, *input.shape),
+        empty(weight, *weight.shape),
+        empty(weight, weight.shape[0]),
+    )
+    return tuple(
+        g if wanted else empty(grad, 0) for g, wanted in zip(gradients, settings[-1], strict=True)
+    )

@@ -7,33 +7,34 @@ is the kernel's offsets. A mean divides by the inputs present, and an empty wind
 from typing import Literal, overload
 
 from torch import Tensor
+from torch.library import register_fake
 
 from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.fake import Tensors, empty
+from voxops._runtime.native import extension
 from voxops._runtime.opaque import opaque
 from voxops._sparse.field import TensorField
-from voxops._sparse.region import Kernel, KernelRegion, as_region
+from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.rows import reduced
-from voxops._sparse.target import Target, check_sparse, target_key
+from voxops._sparse.target import Target, Window, check_sparse, target_key
 from voxops._sparse.tensor import SparseTensor
 
 
 @opaque
 def run_pooling(
-    x: SparseTensor,
-    region: KernelRegion,
-    stride: list[int],
-    reduce: str,
-    target: Target,
-    transposed: bool = False,
-    expand: bool = False,
-    with_counts: bool = False,
+    x: SparseTensor, window: Window, reduce: str, target: Target, *, with_counts: bool = False
 ) -> tuple[SparseTensor, Tensor]:
-    """For layers, which have converted their arguments once."""
+    """Either kind of pooling, for callers that have converted their arguments."""
     check_sparse(x)
-    manager, source = x.coordinate_manager, x.coordinate_map_key._native
-    rows = None if target is None else target_key(x, target, stride, transposed)._native
-    features, key, counts = manager._native.pool(
-        source, x._F, region._native, stride, reduce, rows, transposed, expand, with_counts
+    manager = x.coordinate_manager
+    features, key, counts = extension.pool(
+        manager._native,
+        x.coordinate_map_key._native,
+        x._F,
+        window=window,
+        target=None if target is None else target_key(x, target, window)._native,
+        reduce=reduce,
+        with_counts=with_counts,
     )
     return x._sibling(features, manager._wrap(key)), counts
 
@@ -52,7 +53,8 @@ def pool(
         kernel: The size of a cube, or a `KernelRegion`.
         target: The output rows, in place of the input's floored to the coarser grid.
     """
-    return run_pooling(x, as_region(kernel), as_ints("stride", stride), reduce, target)[0]
+    window = Window(as_region(kernel)._native, as_ints("stride", stride))
+    return run_pooling(x, window, reduce, target)[0]
 
 
 @overload
@@ -97,8 +99,9 @@ def pool_transpose(
     or if there are no such rows, they are all that the windows reach. `return_counts` adds each
     row's number of contributors, as int32.
     """
-    region, steps = as_region(kernel), as_ints("stride", stride)
-    result = run_pooling(x, region, steps, reduce, target, True, expand_coordinates, return_counts)
+    region, steps = as_region(kernel)._native, as_ints("stride", stride)
+    window = Window(region, steps, transposed=True, expand_coordinates=expand_coordinates)
+    result = run_pooling(x, window, reduce, target, with_counts=return_counts)
     return result if return_counts else result[0]
 
 
@@ -111,5 +114,21 @@ def global_pool(x: SparseTensor | TensorField, reduce: str = "mean") -> SparseTe
         return SparseTensor(pooled, None, 1, origin, x.coordinate_manager)
     check_sparse(x)
     manager = x.coordinate_manager
-    features, key = manager._native.global_pool(x.coordinate_map_key._native, x.F, reduce)
+    features, key = extension.global_pool(
+        manager._native, x.coordinate_map_key._native, x.F, reduce
+    )
     return x._sibling(features, manager._wrap(key))
+
+
+@register_fake("voxops::_pool")
+def _pool(features: Tensor, neighbors: Tensor, reverse: Tensor | None, reduce: str) -> Tensors:
+    rows, channels = neighbors.shape[0], features.shape[1]
+    winners = empty(neighbors, rows if reduce == "max" and reverse is not None else 0, channels)
+    return empty(features, rows, channels), empty(neighbors, rows), winners
+
+
+@register_fake("voxops::_pool_backward")
+def _pool_backward(
+    grad: Tensor, reverse: Tensor, counts: Tensor, winners: Tensor, reduce: str
+) -> Tensor:
+    return empty(grad, reverse.shape[0], grad.shape[1])

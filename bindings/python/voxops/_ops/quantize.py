@@ -1,10 +1,14 @@
 """Unique rows, and quantization of points into the cells that they occupy."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+from torch.library import register_fake
 
 from voxops._runtime.arguments import Array, Floats, as_floats, as_tensor, like
+from voxops._runtime.fake import Tensors, data_dependent_size, empty
 from voxops._runtime.native import ops
 
 
@@ -75,3 +79,22 @@ def quantize(
         None if features is None else like(features, cell_features),
         None if labels is None else like(labels, cell_labels),
     )
+
+
+@register_fake("voxops::unique_rows")
+def _unique_rows(rows: Tensor) -> Tensors:
+    index = empty(rows, data_dependent_size(), dtype=torch.int64)
+    return index, empty(index, rows.shape[0])
+
+
+@register_fake("voxops::_quantize_points")
+def _quantize_points(
+    points: Tensor, voxel_size: Sequence[float], coord_dtype: torch.dtype
+) -> Tensors:
+    index, inverse = _unique_rows(points)
+    return empty(points, index.shape[0], points.shape[1], dtype=coord_dtype), index, inverse
+
+
+@register_fake("voxops::_voxel_labels")
+def _voxel_labels(labels: Tensor, index: Tensor, inverse: Tensor, ignore_label: int) -> Tensor:
+    return empty(labels, index.shape[0])

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.library import register_fake
 
+from voxops._runtime.fake import Tensors, data_dependent_size, empty
 from voxops._runtime.native import ops
 
 
@@ -82,3 +84,50 @@ def dynamic_scatter(features: Tensor, coords: Tensor | Grouping, reduce: str = "
         reduced, *tables = ops.dynamic_scatter.default(features, coords, reduce)
         grouping = Grouping(tables)
     return Scattered(reduced, grouping.coords, grouping)
+
+
+@register_fake("voxops::_group_by_index")
+def _group_by_index(point_to_voxel: Tensor, voxels: int) -> Tensors:
+    return empty(point_to_voxel, point_to_voxel.shape[0]), empty(point_to_voxel, voxels + 1)
+
+
+@register_fake("voxops::group_points")
+def _group_points(coords: Tensor) -> Tensors:
+    voxels = data_dependent_size()
+    point_to_voxel = empty(coords, coords.shape[0], dtype=torch.int32)
+    voxel_coords = empty(coords, voxels, coords.shape[1])
+    return voxel_coords, point_to_voxel, *_group_by_index(point_to_voxel, voxels)
+
+
+@register_fake("voxops::_reduce_groups")
+def _reduce_groups(
+    features: Tensor,
+    point_to_voxel: Tensor,
+    order: Tensor,
+    offsets: Tensor,
+    crowded: bool,
+    reduce: str,
+) -> Tensor:
+    return empty(features, offsets.shape[0] - 1, features.shape[1])
+
+
+@register_fake("voxops::_max_groups")
+def _max_groups(
+    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor, crowded: bool
+) -> Tensors:
+    maxima = _reduce_groups(features, point_to_voxel, order, offsets, crowded, "max")
+    return maxima, empty(offsets, *maxima.shape)
+
+
+@register_fake("voxops::_reduce_groups_backward")
+def _reduce_groups_backward(
+    grad: Tensor, point_to_voxel: Tensor, offsets: Tensor, winners: Tensor | None, reduce: str
+) -> Tensor:
+    return empty(grad, point_to_voxel.shape[0], grad.shape[1])
+
+
+@register_fake("voxops::_spread_groups")
+def _spread_groups(
+    features: Tensor, point_to_voxel: Tensor, order: Tensor, offsets: Tensor, crowded: bool
+) -> Tensor:
+    return empty(features, point_to_voxel.shape[0], features.shape[1])

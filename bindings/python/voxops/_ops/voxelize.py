@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.library import register_fake
 
 from voxops._runtime.arguments import Floats, as_floats
+from voxops._runtime.fake import Tensors, data_dependent_size, empty
 from voxops._runtime.native import ops
 
 Clouds = Tensor | Sequence[Tensor]
@@ -86,3 +88,33 @@ def hard_voxelize(
         joined, sizes, bounds, max_points, max_voxels, sample_sizes
     )
     return Voxels(voxels, _as_coords(coords, coord_dtype), counts, point_to_slot)
+
+
+@register_fake("voxops::dynamic_voxelize")
+def _dynamic_voxelize(
+    points: Tensor,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    sample_sizes: Sequence[int] | None = None,
+) -> Tensor:
+    return empty(points, points.shape[0], 3 if sample_sizes is None else 4, dtype=torch.int32)
+
+
+@register_fake("voxops::hard_voxelize")
+def _hard_voxelize(
+    points: Tensor,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    max_points: int,
+    max_voxels: int | None = None,
+    sample_sizes: Sequence[int] | None = None,
+) -> Tensors:
+    voxels = data_dependent_size()
+    coords = empty(points, voxels, 3 if sample_sizes is None else 4, dtype=torch.int32)
+    slots = empty(points, voxels, max_points, points.shape[1])
+    return slots, coords, empty(coords, voxels), empty(coords, points.shape[0])
+
+
+@register_fake("voxops::_hard_voxelize_backward")
+def _hard_voxelize_backward(grad: Tensor, point_to_slot: Tensor) -> Tensor:
+    return empty(grad, point_to_slot.shape[0], grad.shape[2])

@@ -14,7 +14,6 @@ if re.split(r"[^0-9.]", torch.__version__)[0].rstrip(".") != TORCH_VERSION:
     )
 
 import voxops._C as extension
-import voxops._fake  # noqa: F401  (the operators exist only now)
 
 ops = torch.ops.voxops
 

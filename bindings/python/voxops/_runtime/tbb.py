@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 from importlib import metadata
+from pathlib import Path
 
 _LIBRARY = "libtbb.so.12"
 
@@ -15,5 +16,5 @@ def load_tbb() -> None:
     """
     with contextlib.suppress(metadata.PackageNotFoundError):
         for file in metadata.files("tbb") or []:
-            if file.name == _LIBRARY and file.locate().exists():
+            if file.name == _LIBRARY and Path(file.locate()).exists():
                 ctypes.CDLL(str(file.locate()))

@@ -1,15 +1,11 @@
 """Sparse tensors as torch's dense and COO tensors."""
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
 from voxops._ops.quantize import unique_rows
 from voxops._runtime.arguments import Ints, as_ints
-
-if TYPE_CHECKING:
-    from voxops._sparse.tensor import SparseTensor
+from voxops._sparse.base import FeatureRows
 
 
 def _corner(name: str, value: Ints, stride: Tensor) -> Tensor:
@@ -22,11 +18,11 @@ def _corner(name: str, value: Ints, stride: Tensor) -> Tensor:
     return corner.expand(len(stride))
 
 
-def _spacing(x: "SparseTensor") -> Tensor:
-    return torch.tensor(x.tensor_stride).clamp_min(1)  # An origin map has stride 0.
+def _spacing(tensor_stride: list[int]) -> Tensor:
+    return torch.tensor(tensor_stride).clamp_min(1)  # An origin map has stride 0.
 
 
-def _indices(x: "SparseTensor", name: str, low: Tensor, step: Tensor) -> tuple[Tensor, list[int]]:
+def _indices(x: FeatureRows, name: str, low: Tensor, step: Tensor) -> tuple[Tensor, list[int]]:
     """Each row's int64 index (sample, x1, ..., xD), and the smallest shape that holds them."""
     positions = x.C[:, 1:] - low.to(x.device)
     cells = torch.cat([x.C[:, :1], positions // step.to(x.device)], 1)
@@ -42,11 +38,17 @@ def _indices(x: "SparseTensor", name: str, low: Tensor, step: Tensor) -> tuple[T
 
 
 def to_grid(
-    x: "SparseTensor", shape: torch.Size | None, min_coordinate: Ints | None, contract: bool
+    x: FeatureRows,
+    tensor_stride: list[int],
+    shape: torch.Size | None,
+    min_coordinate: Ints | None,
+    contract: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    stride = _spacing(x)
+    stride = _spacing(tensor_stride)
     low = _corner("min_coordinate", 0 if min_coordinate is None else min_coordinate, stride)
-    cells, extent = _indices(x, "min_coordinate", low, stride if contract else stride // stride)
+    cells, extent = _indices(
+        x, "min_coordinate", low, stride if contract else torch.ones_like(stride)
+    )
     if shape is None and len(x) == 0:
         raise ValueError("an empty tensor needs a shape")
     sizes = extent if shape is None else [*shape[:1], *shape[2:]]
@@ -55,14 +57,18 @@ def to_grid(
         raise ValueError(f"shape must be at least {needed}, got {shape}")
     grid = x.F.new_zeros(sizes[0], x.shape[1], *sizes[1:])
     grid.movedim(1, -1)[cells.unbind(1)] = x.F
-    return grid, low.int()[None], torch.tensor(x.tensor_stride, dtype=torch.int32)
+    return grid, low.int()[None], torch.tensor(tensor_stride, dtype=torch.int32)
 
 
 def to_coo(
-    x: "SparseTensor", min_coords: Ints | None, max_coords: Ints | None, contract: bool
+    x: FeatureRows,
+    tensor_stride: list[int],
+    min_coords: Ints | None,
+    max_coords: Ints | None,
+    contract: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    stride = _spacing(x)
-    step = stride if contract else stride // stride
+    stride = _spacing(tensor_stride)
+    step = stride if contract else torch.ones_like(stride)
     if min_coords is None:
         min_coords = x.C[:, 1:].amin(0).cpu() // stride * stride if len(x) else 0
     low = _corner("min_coords", min_coords, stride)
@@ -74,4 +80,4 @@ def to_coo(
         extent[1:] = sizes.tolist()
     # The cells are in range. sparse_coo_tensor warns of unchecked ones whatever it is told.
     coo = torch.ops.aten._sparse_coo_tensor_unsafe(cells.T, x.F, (*extent, x.shape[1]))
-    return coo, (low // step).int(), torch.tensor(x.tensor_stride, dtype=torch.int32)
+    return coo, (low // step).int(), torch.tensor(tensor_stride, dtype=torch.int32)

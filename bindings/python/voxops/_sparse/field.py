@@ -3,19 +3,21 @@ import copy
 import torch
 from torch import Tensor
 
-from voxops._runtime.arguments import Ints, as_ints, floor_to_int32
+from voxops._ops import interpolation
+from voxops._runtime.arguments import Ints, as_ints
 from voxops._runtime.native import extension
 from voxops._runtime.opaque import opaque
 from voxops._sparse import rows
-from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
+from voxops._sparse.base import check_rows, checked_inputs
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
+from voxops._sparse.points import PointRows, rows_in
 from voxops._sparse.sharing import default_manager
 from voxops._sparse.tensor import SparseTensor
 
 
-class TensorField(FeatureRows):
+class TensorField(PointRows):
     """Features on float32 points [N, 1 + D], in input order and with any duplicates.
 
     Give `coordinates`, or the `coordinate_field_map_key` and the manager of another field. That key
@@ -65,10 +67,6 @@ class TensorField(FeatureRows):
             other.device == self.device and torch.equal(other._points, self._points)
         )
 
-    def _cells(self) -> Tensor:
-        points = torch.cat([self._points[:, :1].round(), self._points[:, 1:]], 1)
-        return floor_to_int32("coordinates", points)
-
     @property
     def C(self) -> Tensor:
         return self._points
@@ -79,7 +77,7 @@ class TensorField(FeatureRows):
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> Tensor:
         """int64 [N]: each point's row in that map, which must hold them all."""
-        return _rows_in(self.coordinate_manager, sparse_tensor_map_key, self._cells())
+        return rows_in(self.coordinate_manager, sparse_tensor_map_key, self._cells())
 
     @opaque
     def sparse(
@@ -99,46 +97,23 @@ class TensorField(FeatureRows):
             cells = cells - cells % torch.tensor([1, *stride], device=cells.device)
         return SparseTensor(self._F, cells, stride, None, manager, mode)
 
-    @opaque
     def splat(self) -> SparseTensor:
         """The adjoint of interpolation, on the 2^D corners of every point at tensor stride 1."""
         manager = self.coordinate_manager
-        features, key = manager._native.splat(self._points, self._F)
+        features, key = interpolation.splat(manager, self._points, self._F)
         mode = QuantizationMode.SPLAT_LINEAR_INTERPOLATION
-        return SparseTensor(features, None, 1, manager._wrap(key), manager, mode)
+        return SparseTensor(features, None, 1, key, manager, mode)
 
     def _per_sample(self) -> tuple[CoordinateMapKey, Tensor]:
         """The origin map of its samples, and each point's row in it."""
         manager, cells = self.coordinate_manager, self._cells()
         cells[:, 1:] = 0
         origin = manager.origin(manager.insert_and_map(cells, 1, "samples")[0])
-        return origin, _rows_in(manager, origin, cells)
+        return origin, rows_in(manager, origin, cells)
 
     def __repr__(self) -> str:
         sizes = f"points={len(self)}, channels={self.shape[1]}"
         return f"TensorField({sizes}, dtype={self.dtype}, device='{self.device}')"
 
 
-@opaque
-def _rows_in(manager: CoordinateManager, key: CoordinateMapKey, cells: Tensor) -> Tensor:
-    found = manager._native.locate(key._native, cells)
-    if bool((found < 0).any()):
-        raise ValueError(f"some of the points lie in no voxel of {key}")
-    return found.long()
-
-
-def slice_onto(x: SparseTensor, source: TensorField | SparseTensor, keep_own: bool) -> TensorField:
-    manager, key = x.coordinate_manager, x.coordinate_map_key
-    if isinstance(source, TensorField):
-        points, own, inverse = source.C, source.F, _rows_in(manager, key, source._cells())
-    elif hasattr(source, "inverse_mapping"):
-        inputs = source.inverse_mapping
-        points, inverse = source.C[inputs].float(), _rows_in(manager, key, source.C)[inputs]
-        own = rows.to_points(source.F, inputs) if keep_own else source.F
-    else:
-        raise TypeError(
-            "X must be a TensorField, or a SparseTensor that was built from coordinates"
-        )
-    features = rows.to_points(x.F, inverse)
-    features = torch.cat([features, own], 1) if keep_own else features
-    return TensorField(features, None, 1, points, manager, source.quantization_mode)
+PointRows._make_field = TensorField

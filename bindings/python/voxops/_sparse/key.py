@@ -2,10 +2,10 @@ from typing import Any
 
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._runtime.native import extension
-from voxops._runtime.opaque import opaque
+from voxops._runtime.opaque import opaque_methods
 
 
-@opaque
+@opaque_methods
 class CoordinateMapKey:
     """Names a set of coordinates in a `CoordinateManager`. Keys compare by stride and id.
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from voxops._runtime.arguments import Array, Ints, as_ints
 from voxops._runtime.native import extension
-from voxops._runtime.opaque import opaque
+from voxops._runtime.opaque import opaque_methods
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.modes import RegionType
 from voxops._sparse.region import Kernel, as_region
@@ -16,7 +16,7 @@ _FORMAT = 1
 KeyOrStride = CoordinateMapKey | Ints
 
 
-@opaque
+@opaque_methods
 class CoordinateManager:
     """Owns sets of distinct int32 coordinates (sample, x1, ..., xD), called maps, on one device,
     and caches what is derived from them. Leave the tensors that it returns unchanged.

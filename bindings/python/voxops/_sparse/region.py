@@ -6,10 +6,10 @@ from torch import Tensor
 
 from voxops._runtime.arguments import Array, Ints, as_ints
 from voxops._runtime.native import extension
-from voxops._runtime.opaque import opaque
+from voxops._runtime.opaque import opaque_methods
 
 
-@opaque
+@opaque_methods
 class KernelRegion:
     """The cells that a kernel covers. Make one with `cube`, `cross` or `custom`.
 

@@ -1,11 +1,24 @@
-"""The input and the explicit output rows of an operator on sparse tensors."""
+"""The input, the window and the explicit output rows of an operator on sparse tensors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from torch import Tensor
 
+from voxops._runtime.native import extension
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.tensor import SparseTensor
 
 Target = CoordinateMapKey | SparseTensor | Tensor | None
+
+
+class Window(NamedTuple):
+    """How a convolution or a pooling moves over its input."""
+
+    region: extension.Region
+    stride: list[int]
+    transposed: bool = False
+    expand_coordinates: bool = False
 
 
 def check_sparse(x: SparseTensor) -> None:
@@ -13,12 +26,19 @@ def check_sparse(x: SparseTensor) -> None:
         raise TypeError(f"the input must be a SparseTensor, got {type(x).__name__}")
 
 
-def target_key(
-    x: SparseTensor, target: Target, stride: list[int], transposed: bool
-) -> CoordinateMapKey:
+def check_one_manager(tensors: Sequence[SparseTensor]) -> None:
+    for x in tensors:
+        check_sparse(x)
+        if x.coordinate_manager is not tensors[0].coordinate_manager:
+            raise ValueError("the sparse tensors must share a coordinate_manager")
+
+
+def target_key(x: SparseTensor, target: Target, window: Window) -> CoordinateMapKey:
     manager = x.coordinate_manager
     if isinstance(target, Tensor):
-        label = manager._native.scaled_stride(x.coordinate_map_key._native, stride, transposed)
+        label = manager._native.scaled_stride(
+            x.coordinate_map_key._native, window.stride, window.transposed
+        )
         return manager.insert_and_map(target, label, "target")[0]
     if isinstance(target, SparseTensor):
         if target.coordinate_manager is not manager:

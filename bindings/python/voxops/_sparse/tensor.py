@@ -1,20 +1,21 @@
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar, overload
 
 import torch
 from torch import Tensor
 
-from voxops._runtime.arguments import Ints, check_tensors, floor_to_int32
+from voxops._ops.interpolation import interpolate
+from voxops._runtime.arguments import Ints, floor_to_int32
 from voxops._runtime.opaque import opaque
 from voxops._sparse import dense, rows
 from voxops._sparse.base import FeatureRows, Operation, check_rows, checked_inputs
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
+from voxops._sparse.points import PointRows, rows_in
 from voxops._sparse.sharing import default_manager
 
-if TYPE_CHECKING:
-    from voxops._sparse.field import TensorField
+Field = TypeVar("Field", bound=PointRows)
 
 
 class SparseTensor(FeatureRows):
@@ -63,7 +64,7 @@ class SparseTensor(FeatureRows):
         self, features: Tensor, coordinates: Tensor, stride: Ints, manager: CoordinateManager
     ) -> None:
         if coordinates.dtype not in (torch.int32, torch.int64):
-            warnings.warn(f"{coordinates.dtype} coordinates are floored to int32", stacklevel=3)
+            warnings.warn(f"{coordinates.dtype} coordinates are floored to int32", stacklevel=4)
             coordinates = floor_to_int32("coordinates", coordinates)
         self.coordinate_manager = manager
         self.coordinate_map_key, (index, inverse) = manager.insert_and_map(coordinates, stride)
@@ -118,7 +119,7 @@ class SparseTensor(FeatureRows):
 
         It starts at `min_coordinate`, or at 0, and is just large enough unless `shape` is given.
         """
-        return dense.to_grid(self, shape, min_coordinate, contract_stride)
+        return dense.to_grid(self, self.tensor_stride, shape, min_coordinate, contract_stride)
 
     def sparse(
         self,
@@ -127,19 +128,44 @@ class SparseTensor(FeatureRows):
         contract_coords: bool = True,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """A torch COO tensor [B, X1, ..., XD, C], its first cell, and the tensor stride."""
-        return dense.to_coo(self, min_coords, max_coords, contract_coords)
+        return dense.to_coo(self, self.tensor_stride, min_coords, max_coords, contract_coords)
 
-    def slice(self, X: "TensorField | SparseTensor") -> "TensorField":
-        """Give each point of a field, or each input row of a tensor, its voxel's features."""
-        from voxops._sparse.field import slice_onto
+    @overload
+    def slice(self, X: Field) -> Field: ...
+    @overload
+    def slice(self, X: "SparseTensor") -> Any: ...
+    def slice(self, X: "PointRows | SparseTensor") -> Any:
+        """A `TensorField` that gives each point of a field, or each input row of a sparse tensor,
+        its voxel's features."""
+        return self._slice(X, keep_own=False)
 
-        return slice_onto(self, X, keep_own=False)
-
-    def cat_slice(self, X: "TensorField | SparseTensor") -> "TensorField":
+    @overload
+    def cat_slice(self, X: Field) -> Field: ...
+    @overload
+    def cat_slice(self, X: "SparseTensor") -> Any: ...
+    def cat_slice(self, X: "PointRows | SparseTensor") -> Any:
         """`slice`, followed by the points' own features."""
-        from voxops._sparse.field import slice_onto
+        return self._slice(X, keep_own=True)
 
-        return slice_onto(self, X, keep_own=True)
+    def _slice(self, source: "PointRows | SparseTensor", keep_own: bool) -> Any:
+        manager, key = self.coordinate_manager, self.coordinate_map_key
+        if isinstance(source, PointRows):
+            points, own, inverse = source.C, source.F, rows_in(manager, key, source._cells())
+        elif hasattr(source, "inverse_mapping"):
+            inputs = source.inverse_mapping
+            points, inverse = source.C[inputs].float(), rows_in(manager, key, source.C)[inputs]
+            own = rows.to_points(source.F, inputs) if keep_own else source.F
+        else:
+            raise TypeError(
+                "X must be a TensorField, or a SparseTensor that was built from coordinates"
+            )
+        features = rows.to_points(self._F, inverse)
+        return PointRows._make_field(
+            torch.cat([features, own], 1) if keep_own else features,
+            coordinate_field_map_key=points,
+            coordinate_manager=manager,
+            quantization_mode=source.quantization_mode,
+        )
 
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
         """[M, channels]: multilinear interpolation at floating points [M, 1 + D].
@@ -148,18 +174,12 @@ class SparseTensor(FeatureRows):
         """
         return self._interpolate(query_coordinates)[0]
 
-    @opaque
     def _interpolate(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        check_tensors(points=points)
-        return self.coordinate_manager._native.interpolate(
-            self.coordinate_map_key._native, self._F, points
-        )
+        return interpolate(self.coordinate_manager, self.coordinate_map_key, self._F, points)
 
-    def interpolate(self, X: "TensorField") -> "TensorField":
-        """`features_at_coordinates` at the points of a field, as a field."""
-        from voxops._sparse.field import TensorField
-
-        if not isinstance(X, TensorField):
+    def interpolate(self, X: Field) -> Field:
+        """`features_at_coordinates` at the points of a `TensorField`, as a field."""
+        if not isinstance(X, PointRows):
             raise TypeError(f"X must be a TensorField, got {type(X).__name__}")
         return X._sibling(self.features_at_coordinates(X.C))
 

@@ -82,8 +82,18 @@ class MinkowskiGenerativeConvolutionTranspose(_Convolution):
         convolution_mode: ConvolutionMode = ConvolutionMode.DEFAULT,
         dimension: int | None = None,
     ) -> None:
-        shape = in_channels, out_channels, kernel_size, stride, dilation
-        super().__init__(*shape, bias, kernel_generator, True, convolution_mode, dimension)
+        super().__init__(
+            in_channels,
+            out_channels,
+            kernel_size,
+            stride,
+            dilation,
+            bias,
+            kernel_generator,
+            expand_coordinates=True,
+            convolution_mode=convolution_mode,
+            dimension=dimension,
+        )
 
 
 class MinkowskiChannelwiseConvolution(_Convolution):

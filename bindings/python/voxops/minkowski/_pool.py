@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from voxops._ops.pool import global_pool, run_pooling
 from voxops._runtime.arguments import Ints
 from voxops._sparse.field import TensorField
-from voxops._sparse.target import Target
+from voxops._sparse.target import Target, Window
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski._kernel import KernelGenerator, check_dimension
 
@@ -33,16 +33,9 @@ class _LocalPooling(nn.Module):
         check_dimension(self.dimension, input)
         if isinstance(coordinates, Tensor):  # MinkowskiEngine labels these with stride 1.
             coordinates = input.coordinate_manager.insert_and_map(coordinates)[0]
-        kernel = self.kernel_generator
-        return run_pooling(
-            input,
-            kernel._region,
-            kernel.kernel_stride,
-            self._reduce,
-            coordinates,
-            self._transposed,
-            self.expand_coordinates,
-        )[0]
+        region, stride = self.kernel_generator._region._native, self.kernel_generator.kernel_stride
+        window = Window(region, stride, self._transposed, self.expand_coordinates)
+        return run_pooling(input, window, self._reduce, coordinates)[0]
 
     def extra_repr(self) -> str:
         return repr(self.kernel_generator)

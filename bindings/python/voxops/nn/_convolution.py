@@ -7,7 +7,7 @@ from voxops._ops.convolution import run_convolution
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._runtime.native import extension
 from voxops._sparse.region import Kernel, as_region
-from voxops._sparse.target import Target
+from voxops._sparse.target import Target, Window
 from voxops._sparse.tensor import SparseTensor
 
 
@@ -62,12 +62,26 @@ class ConvolutionBase(nn.Module):
                 nn.init.uniform_(parameter, -(fan**-0.5), fan**-0.5)
 
     def _run(
-        self, x: SparseTensor, target: Target, residual: Tensor | None = None, relu: bool = False
+        self,
+        x: SparseTensor,
+        target: Target = None,
+        *,
+        residual: Tensor | None = None,
+        relu: bool = False,
     ) -> SparseTensor:
         weight = self.kernel.unsqueeze(1) if self._is_channelwise else self.kernel
-        geometry = self.region, self.stride, self.groups, target, self.is_transpose
+        window = Window(
+            self.region._native, self.stride, self.is_transpose, self.expand_coordinates
+        )
         return run_convolution(
-            x, weight, self.bias, *geometry, self.expand_coordinates, residual, relu
+            x,
+            weight,
+            window,
+            target=target,
+            groups=self.groups,
+            bias=self.bias,
+            residual=residual,
+            relu=relu,
         )
 
     def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:

@@ -8,6 +8,7 @@ import torch
 from torch import fx, nn
 from torch.nn.utils.parametrize import is_parametrized
 
+from voxops._runtime.arguments import accumulator_of
 from voxops._sparse.tensor import SparseTensor
 from voxops.nn._convolution import ConvolutionBase
 from voxops.nn._normalization import BatchNorm
@@ -27,7 +28,7 @@ class FusedConvolution(nn.Module):
     def forward(self, x: SparseTensor, residual: Any = None) -> SparseTensor:
         layer = self.convolution
         if residual is None:
-            return layer._run(x, None, None, self.relu)
+            return layer._run(x, relu=self.relu)
         if (
             isinstance(residual, SparseTensor)
             and max(layer.stride) == 1
@@ -35,8 +36,8 @@ class FusedConvolution(nn.Module):
             and residual._shares_rows_with(x)
             and (residual.shape[1], residual.dtype) == (layer.out_channels, x.dtype)
         ):
-            return layer._run(x, None, residual.F, self.relu)
-        total: SparseTensor = layer._run(x, None) + residual
+            return layer._run(x, residual=residual.F, relu=self.relu)
+        total: SparseTensor = layer._run(x) + residual
         return total._sibling(total.F.relu()) if self.relu else total
 
     def extra_repr(self) -> str:
@@ -45,7 +46,7 @@ class FusedConvolution(nn.Module):
 
 @torch.no_grad()
 def _folded(layer: ConvolutionBase, norm: Any) -> ConvolutionBase:
-    layer, wide = copy.deepcopy(layer), torch.promote_types(layer.kernel.dtype, torch.float32)
+    layer, wide = copy.deepcopy(layer), accumulator_of(layer.kernel.dtype)
     scale = (norm.running_var.to(wide) + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
     centre = norm.running_mean.to(wide) - (0 if layer.bias is None else layer.bias[0])
     bias = (norm.bias if norm.affine else 0) - centre * scale
@@ -103,7 +104,7 @@ class _Rewriter:
             chain.append(node)
             node = following()
         # Only as the left side, since the order of a union's rows depends on it.
-        if node and node.target in _SUMS and node.args[0] is chain[-1] is not node.args[1]:
+        if node and node.target in _SUMS and node.args[1] is not chain[-1]:
             residual = node.args[1]
             chain.append(node)
             node = following()

@@ -3,10 +3,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from voxops._ops.coordinates import instance_norm
+from voxops._ops.normalization import instance_norm
 from voxops._runtime.native import extension
 from voxops._sparse.base import Rows, check_feature_rows
 from voxops._sparse.tensor import SparseTensor
+
+_PLAIN_TENSORS = frozenset({Tensor, nn.Parameter})
 
 
 class BatchNorm1d(nn.BatchNorm1d):
@@ -14,26 +16,22 @@ class BatchNorm1d(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
-        if self.affine and self.track_running_stats and self.momentum is not None and not is_traced:
-            # Through their dictionaries: as attributes of a module they are slow to find.
-            parameters: Any = self._parameters
-            buffers: Any = self._buffers
-            try:
+        if self.track_running_stats and self.momentum is not None and not is_traced:
+            # As attributes of a module these are slow to find. A parametrized one is absent here.
+            parameter, buffer = self._parameters.get, self._buffers.get
+            state: Any = (
+                parameter("weight"),
+                parameter("bias"),
+                buffer("running_mean"),
+                buffer("running_var"),
+                buffer("num_batches_tracked"),
+            )
+            if _PLAIN_TENSORS.issuperset(map(type, (input, *state))):
                 output = extension.try_batch_norm(
-                    input,
-                    parameters["weight"],
-                    parameters["bias"],
-                    buffers["running_mean"],
-                    buffers["running_var"],
-                    buffers["num_batches_tracked"],
-                    self.training,
-                    self.momentum,
-                    self.eps,
+                    input, state, self.training, self.momentum, self.eps
                 )
-            except (KeyError, TypeError):  # One is parametrized or None, or a tracer is at work.
-                output = None
-            if output is not None:
-                return output
+                if output is not None:
+                    return output
         return super().forward(input)
 
 

@@ -4,7 +4,7 @@ from voxops._ops.pool import global_pool, run_pooling
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._sparse.field import TensorField
 from voxops._sparse.region import Kernel, as_region
-from voxops._sparse.target import Target
+from voxops._sparse.target import Target, Window
 from voxops._sparse.tensor import SparseTensor
 
 
@@ -26,7 +26,7 @@ class Pooling(_Windowed):
         super().__init__(kernel, stride, reduce)
 
     def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
-        return run_pooling(x, self.region, self.stride, self.reduce, target)[0]
+        return run_pooling(x, Window(self.region._native, self.stride), self.reduce, target)[0]
 
 
 class PoolingTranspose(_Windowed):
@@ -44,8 +44,9 @@ class PoolingTranspose(_Windowed):
         self.expand_coordinates = expand_coordinates
 
     def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
-        expand = self.expand_coordinates
-        return run_pooling(x, self.region, self.stride, self.reduce, target, True, expand)[0]
+        region, expand = self.region._native, self.expand_coordinates
+        window = Window(region, self.stride, transposed=True, expand_coordinates=expand)
+        return run_pooling(x, window, self.reduce, target)[0]
 
 
 class GlobalPooling(nn.Module):

@@ -7,11 +7,8 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from voxops._runtime.arguments import accumulator_of, widened
 from voxops.nn._normalization import BatchNorm, BatchNorm1d
-
-
-def _widened(rows: Tensor) -> Tensor:
-    return rows.to(torch.promote_types(rows.dtype, torch.float32))
 
 
 def _moments(rows: Tensor, group: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -19,7 +16,7 @@ def _moments(rows: Tensor, group: Any) -> tuple[Tensor, Tensor, Tensor]:
     sums = rows.new_zeros(3, rows.shape[1], dtype=torch.float64)
     if len(rows) > 0:
         variance, mean = (
-            moment.double() for moment in torch.var_mean(_widened(rows), 0, correction=0)
+            moment.double() for moment in torch.var_mean(widened(rows), 0, correction=0)
         )
         sums = len(rows) * torch.stack([torch.ones_like(mean), mean, variance + mean * mean])
     dist.all_reduce(sums, group=group)
@@ -49,7 +46,7 @@ class _Normalize(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight, count, mean, scale = ctx.saved_tensors
-        normal, grad = (rows - mean) * scale, _widened(grad)
+        normal, grad = (rows - mean) * scale, widened(grad)
         of_bias, of_weight = grad.sum(0), (grad * normal).sum(0)
         sums = torch.stack([of_bias, of_weight])
         dist.all_reduce(sums, group=ctx.group)
@@ -76,7 +73,7 @@ class SyncBatchNorm1d(BatchNorm1d):
         count, mean, variance = _moments(input.detach(), group)
         if self.track_running_stats:
             self._track(count, mean, variance)
-        wide = torch.promote_types(input.dtype, torch.float32)
+        wide = accumulator_of(input.dtype)
         scale, mean = (variance + self.eps).rsqrt().to(wide), mean.to(wide)
         affine = (
             (self.weight, self.bias)

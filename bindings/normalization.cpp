@@ -1,0 +1,20 @@
+#include "bindings.h"
+#include "released.h"
+#include "voxops/ops/normalization/batch_norm.h"
+#include "voxops/ops/normalization/instance_norm.h"
+
+namespace voxops::bindings {
+
+void bind_normalization(pybind11::module_& module) {
+  using at::Tensor;
+  module.def("instance_norm", released(&instance_norm));
+  module.def("try_batch_norm",
+             released([](const Tensor& features, const std::array<Tensor, 5>& state, bool training,
+                         double momentum, double eps) {
+               const auto& [weight, bias, mean, variance, batches] = state;
+               return detail::try_batch_norm(features, {weight, bias, mean, variance, batches},
+                                             training, momentum, eps);
+             }));
+}
+
+}  // namespace voxops::bindings
