@@ -1,14 +1,13 @@
 """torch.fx graphs of the modules of a sparse network, for those where a trace can be trusted."""
 
-import inspect
 import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from torch import fx, nn
 
 from voxops.nn._convolution import ConvolutionBase
+from voxops.nn._traceable import is_traceable
 
 Graphs = dict[nn.Module, fx.Graph | None]
 
@@ -25,14 +24,6 @@ class _Proxy(fx.Proxy):
     __isub__ = _recorded(operator.isub)
     __imul__ = _recorded(operator.imul)
     __itruediv__ = _recorded(operator.itruediv)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type[Any]:
-        """isinstance() asks this. In a model's code its answer would silently pick a branch."""
-        asker = sys._getframe(1).f_globals.get("__name__", "")
-        if asker.partition(".")[0] not in {"torch", "voxops", *sys.stdlib_module_names}:
-            raise fx.proxy.TraceError("the model tests the type of a traced value")
-        return _Proxy
 
 
 def has_hooks(module: nn.Module) -> bool:
@@ -52,13 +43,8 @@ class _Tracer(fx.Tracer):
 
 
 def _can_be_traced(module: nn.Module) -> bool:
-    """A tracer would silently take one branch of a test for a default argument."""
-    parameters = inspect.signature(module.forward).parameters.values()
-    return (
-        all(p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
-        and any(isinstance(part, ConvolutionBase) for part in module.modules())
-        and not has_hooks(module)
-    )
+    has_convolution = any(isinstance(part, ConvolutionBase) for part in module.modules())
+    return has_convolution and not has_hooks(module) and is_traceable(module)
 
 
 def trace_all(module: nn.Module, graphs: Graphs) -> None:
