@@ -18,7 +18,7 @@ TESTS := OFF
 SOURCE_DIRS := registry ops backends bindings tests examples benchmarks
 sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)')
 
-.PHONY: demo test test-packaging test-sanitized compile-cuda lint tidy format install clean
+.PHONY: demo test test-packaging test-sanitized compile-cuda lint tidy format install refresh clean
 
 demo: install  ## Run the operators on a generated street. ARGS="scan.ply --device cuda" for yours.
 	python -m voxops demo $(ARGS)
@@ -43,6 +43,12 @@ install: $(VENV)/build.txt
 		-Cbuild-dir=$(BUILD) -Ccmake.define.VOXOPS_BUILD_TESTS=$(TESTS) \
 		-Ccmake.define.VOXOPS_WERROR=$(WERROR) -Clogging.level=WARNING \
 		-Ccmake.define.CMAKE_INSTALL_MESSAGE=NEVER
+
+refresh:  ## After `make test`: compile what has changed, and install it without a new wheel.
+	cmake --build $(BUILD)
+	cmake --install $(BUILD) --prefix $(PACKAGE)
+	cp -r bindings/python/voxops/. $(PACKAGE)
+PACKAGE = $(wildcard $(VENV)/lib/python3*/site-packages/voxops)
 
 compile-cuda: export TORCH_CUDA_ARCH_LIST ?= 7.5;8.0;9.0
 compile-cuda: TESTS := ON

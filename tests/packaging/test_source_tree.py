@@ -48,7 +48,7 @@ def test_a_generated_backend_builds_in_the_tree(tree, build, run, check_sample_k
     check_sample_kernel(run(*voxops, "conformance", "--device", "sim", *loads))
 
 
-@pytest.mark.parametrize("name", ["cuda", "sim", "cpu"])
+@pytest.mark.parametrize("name", ["cuda", "sim", "cpu", "portable"])
 def test_the_tree_builds_without_any_one_backend(name, tree, build):
     everything = build()
     aside = (tree / "backends" / name).rename(tree / name)

@@ -9,6 +9,7 @@ import torch
 
 import voxops
 
+COMMAND = "import sys; from voxops.__main__ import main; print('exit', main(sys.argv[1:]))"
 GRID = 0.25, (-4, -4, -4, 4, 4, 4)
 
 

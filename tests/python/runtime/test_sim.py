@@ -5,11 +5,9 @@ from pathlib import Path
 import pytest
 
 import voxops
-from workloads import run_python
+from workloads import COMMAND, run_python
 
 pytestmark = pytest.mark.skipif("sim" not in voxops.backends(), reason="sim is not built")
-
-COMMAND = "import sys; from voxops.__main__ import main; print('exit', main(sys.argv[1:]))"
 
 
 def test_it_loads_only_on_request():

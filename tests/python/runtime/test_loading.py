@@ -1,0 +1,60 @@
+"""What the process was doing before voxops loaded, or does around a call, changes no result."""
+
+import os
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+import voxops
+from workloads import assert_same_bits, run_python
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is one core")
+def test_pinned_threads_all_get_work():
+    """OMP_PROC_BIND pins the main thread, whose affinity then says nothing of the others."""
+    code = """
+import os, torch, voxops
+def ticks():
+    tasks = os.listdir("/proc/self/task")
+    stats = {task: open(f"/proc/self/task/{task}/stat").read() for task in tasks}
+    return {task: int(stat.rpartition(")")[2].split()[11]) for task, stat in stats.items()}
+x = voxops.SparseTensor(torch.randn(30_000, 128), torch.randint(14, (30_000, 4)))
+weight, before = torch.randn(27, 128, 128), ticks()
+for _ in range(10):
+    voxops.convolve(x, weight, 3)
+second, first = sorted(count - before.get(task, 0) for task, count in ticks().items())[-2:]
+print(second / first)
+"""
+    settings = {"OMP_PROC_BIND": "CLOSE", "OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    assert float(run_python(code, **settings)) > 0.1
+
+
+def test_flushing_denormals_after_the_first_call():
+    features, coords = torch.full((400_000, 4), 1e-40), torch.arange(400_000)[:, None] // 2
+
+    def sums(threads):
+        torch.set_num_threads(threads)
+        return voxops.dynamic_scatter(features, coords, "sum").features.view(torch.int32)
+
+    kept = sums(4)
+    assert torch.set_flush_denormal(True)
+    try:
+        assert sums(1).count_nonzero() == sums(4).count_nonzero() == 0
+    finally:
+        torch.set_flush_denormal(False)
+    assert kept.all()
+    assert_same_bits(sums(4), kept)
+
+
+def pooled(features, coords):
+    return voxops.pool(voxops.SparseTensor(features, coords), 3).F
+
+
+def test_no_table_receives_a_tensor_without_memory():
+    features, coords = torch.ones(2, 1), torch.tensor([[0, 0], [0, 1]], dtype=torch.int32)
+    with FakeTensorMode() as mode, pytest.raises(RuntimeError, match="memory"):
+        pooled(mode.from_tensor(features), mode.from_tensor(coords))
+    with pytest.raises(RuntimeError, match="memory"):
+        torch.func.functionalize(pooled)(features, coords)
+    assert pooled(features, coords).tolist() == [[1], [1]]
