@@ -13,9 +13,11 @@ from voxops._sparse.tensor import SparseTensor
 from voxops.nn._convolution import ConvolutionBase
 from voxops.nn._normalization import BatchNorm
 from voxops.nn._pointwise import ReLU
+from voxops.nn._reach import reach_into_children
 from voxops.nn._tracing import Graphs, has_hooks, trace_all
 
 _SUMS = (operator.add, operator.iadd)
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 
 class FusedConvolution(nn.Module):
@@ -122,12 +124,15 @@ class _Rewriter:
             graph.erase_node(node)
 
 
-def _fused(module: nn.Module, graphs: Graphs) -> nn.Module:
+def _fused(module: nn.Module, graphs: Graphs, reach: float = 0) -> nn.Module:
+    """`reach` is how many levels deep the module's parent looks into it."""
+    if reach > 0 and not isinstance(module, _CONTAINERS):
+        return module  # The parent may call any of its methods.
     traced = graphs.get(module)
-    if traced is None:
-        for name, child in module._modules.items():
-            if child is not None:
-                module._modules[name] = _fused(child, graphs)
+    if traced is None or reach > 0:
+        for name, own_reach in reach_into_children(module).items():
+            child = module.get_submodule(name)
+            module._modules[name] = _fused(child, graphs, max(own_reach, reach - 1))
         return module
     graph = fx.Graph()  # A copy that names no private tracer, so that it can be pickled.
     graph.output(graph.graph_copy(traced, {}))
@@ -147,8 +152,8 @@ def fuse_for_inference(model: nn.Module) -> nn.Module:
     """A frozen copy of `model` in eval mode, in which each convolution also does the batch norm,
     residual sum and ReLU that follow it.
 
-    It traces with `torch.fx`. A module that cannot be traced stays as it is, and its children are
-    fused. Load the weights first: the copy's state dict has other keys.
+    It traces with `torch.fx`. A module that cannot be traced stays as it is, and the children
+    that it only calls are fused. Load the weights first: the copy's state dict has other keys.
     """
     model = copy.deepcopy(model).requires_grad_(False).eval()
     graphs: Graphs = {}
