@@ -1,5 +1,6 @@
 #include "voxops/ops/masked/masked.h"
 
+#include <ATen/ops/convolution_backward.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
@@ -123,6 +124,21 @@ std::tuple<Tensor, Tensor, Tensor> backward_kernel(const Tensor& grad, const Ten
 }
 using MaskedConv2dBackward = detail::Operator<"_masked_conv2d_backward", backward_kernel>;
 
+/// The same gradients from torch's dense convolution, which have derivatives of their own.
+std::tuple<Tensor, Tensor, Tensor> dense_backward(const Tensor& grad, const Tensor& input,
+                                                  const Tensor& mask, const Tensor& weight,
+                                                  IntArrayRef stride, IntArrayRef padding,
+                                                  IntArrayRef dilation, int64_t groups,
+                                                  std::array<bool, 3> wanted) {
+  const auto both_axes = [](IntArrayRef values) {
+    return std::array{values.front(), values.back()};
+  };
+  const std::array outputs{weight.size(0)};
+  return at::convolution_backward(grad.where(mask.gt(0).unsqueeze(1), 0), input, weight, outputs,
+                                  both_axes(stride), both_axes(padding), both_axes(dilation),
+                                  /*transposed=*/false, {0, 0}, groups, wanted);
+}
+
 struct MaskedConv2dGradient : torch::autograd::Function<MaskedConv2dGradient> {
   /// A floating mask is only compared with 0, so it gets no gradient even if it asks for one.
   template <class... Others>
@@ -148,10 +164,13 @@ struct MaskedConv2dGradient : torch::autograd::Function<MaskedConv2dGradient> {
     const variable_list saved = context->get_saved_variables();
     const std::array wanted{context->needs_input_grad(0), context->needs_input_grad(2),
                             settings["has_bias"].toBool() && context->needs_input_grad(3)};
-    const auto [input, weight, bias] = MaskedConv2dBackward::call(
-        grads[0], saved[0], saved[1], saved[2], settings["stride"].toIntVector(),
-        settings["padding"].toIntVector(), settings["dilation"].toIntVector(),
-        settings["groups"].toInt(), wanted);
+    const auto gradients = needs_derivative(grads[0], saved[0], saved[2])
+                               ? dense_backward
+                               : MaskedConv2dBackward::call;
+    const auto [input, weight, bias] =
+        gradients(grads[0], saved[0], saved[1], saved[2], settings["stride"].toIntVector(),
+                  settings["padding"].toIntVector(), settings["dilation"].toIntVector(),
+                  settings["groups"].toInt(), wanted);
     variable_list result(8);
     result[0] = wanted[0] ? input : Tensor();
     result[2] = wanted[1] ? weight : Tensor();
