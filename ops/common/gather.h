@@ -15,4 +15,11 @@ VOXOPS_API at::Tensor gaps_to_end(const at::Tensor& index, int64_t end);
 VOXOPS_API at::Tensor gather_rows(const at::Tensor& source, const at::Tensor& index,
                                   const at::Scalar& fill);
 
+namespace detail {
+
+/// For each entry of `rows` [M, C], that row of `source` [N, C] in the entry's column, or 0 where
+/// it is out of range. It picks the winners of a maximum.
+at::Tensor gather_winners(const at::Tensor& source, const at::Tensor& rows);
+
+}  // namespace detail
 }  // namespace voxops

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/scatter/scatter_impl.h"
@@ -95,6 +96,33 @@ struct ReduceGroupsGradient : torch::autograd::Function<ReduceGroupsGradient> {
   }
 };
 
+/// The gradient is linear, and its adjoint is the reduction itself with the winners held fixed.
+struct ReduceBackwardGradient : torch::autograd::Function<ReduceBackwardGradient> {
+  static Tensor forward(AutogradContext* context, const Tensor& grad, const Tensor& point_to_voxel,
+                        const Tensor& offsets, const OptionalTensor& winners,
+                        std::string_view reduce) {
+    context->save_for_backward({point_to_voxel, offsets, winners.value_or(Tensor())});
+    context->saved_data["reduce"] = std::string(reduce);
+    return ReduceGroupsBackward::call_below_autograd(grad, point_to_voxel, offsets, winners,
+                                                     reduce);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const auto& [point_to_voxel, offsets, winners] = std::tie(saved[0], saved[1], saved[2]);
+    const std::string_view reduce = context->saved_data["reduce"].toStringView();
+    variable_list result(5);
+    if (reduce == "max") {
+      result[0] = detail::gather_winners(grads[0], winners);
+    } else {
+      const Tensor row_for_each_voxel = offsets.slice(0, 1);
+      const Grouping grouping = detail::group_by_index(row_for_each_voxel, point_to_voxel);
+      result[0] = dynamic_scatter(grads[0], grouping, reduce);
+    }
+    return result;
+  }
+};
+
 std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> dynamic_scatter_kernel(const Tensor& features,
                                                                           const Tensor& coords,
                                                                           std::string_view reduce) {
@@ -129,8 +157,9 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
                 " Tensor offsets, bool crowded, str reduce) -> Tensor"});
   MaxGroups::define(library, {"(Tensor features, Tensor point_to_voxel, Tensor order,"
                               " Tensor offsets, bool crowded) -> (Tensor maxima, Tensor winners)"});
-  ReduceGroupsBackward::define(library, {"(Tensor grad, Tensor point_to_voxel, Tensor offsets,"
-                                         " Tensor? winners, str reduce) -> Tensor"});
+  ReduceGroupsBackward::define<ReduceBackwardGradient>(
+      library, {"(Tensor grad, Tensor point_to_voxel, Tensor offsets,"
+                " Tensor? winners, str reduce) -> Tensor"});
   DynamicScatter::define_composite(
       library, {"(Tensor features, Tensor coords, str reduce='mean')"
                 " -> (Tensor voxel_features, Tensor voxel_coords, Tensor point_to_voxel,"
