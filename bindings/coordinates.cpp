@@ -1,6 +1,10 @@
 #include "bindings.h"
 #include "released.h"
+#include "voxops/ops/common/capture_impl.h"
+#include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/tracing.h"
 #include "voxops/ops/coordinates/manager.h"
+#include "voxops/ops/coordinates/map_records.h"
 
 namespace voxops::bindings {
 namespace {
@@ -9,13 +13,33 @@ namespace py = pybind11;
 using at::Tensor;
 using Key = CoordinateMapKey;
 using Manager = CoordinateManager;
-using Record = std::tuple<Axes, std::string, Tensor, int64_t, int64_t>;
+using Record = std::tuple<Axes, std::string, std::optional<Tensor>, int64_t, int64_t>;
+
+detail::Records from_tuples(const std::vector<Record>& tuples) {
+  detail::Records records;
+  for (const auto& [stride, id, coords, source, root] : tuples) {
+    records.push_back({{stride, id}, coords.value_or(Tensor()), source, root});
+  }
+  return records;
+}
+
+/// The coordinates are the cached ones, so that a pickle holds each map once.
+std::vector<Record> as_tuples(const detail::Records& records) {
+  std::vector<Record> tuples;
+  for (const auto& [key, coords, source, root] : records) {
+    tuples.emplace_back(key.tensor_stride, key.id, coords, source, root);
+  }
+  return tuples;
+}
 
 void bind_key(py::module_& module) {
   py::class_<Key>(module, "MapKey")
       .def(py::init<Axes, std::string>())
       .def_readonly("tensor_stride", &Key::tensor_stride)
-      .def_readonly("id", &Key::id);
+      .def_readonly("id", &Key::id)
+      .def_property_readonly("is_issued", [](const Key& key) { return key.issuer != 0; })
+      .def("held_records",
+           released([](const Key& key) { return as_tuples(detail::held_records(key)); }));
 }
 
 void bind_region(py::module_& module) {
@@ -35,34 +59,55 @@ void bind_region(py::module_& module) {
              }));
 }
 
-std::unique_ptr<Manager> restore(int64_t dimension, const std::vector<Record>& saved) {
-  std::vector<Manager::Record> records;
-  records.reserve(saved.size());
-  for (const auto& [stride, id, coords, source, root] : saved) {
-    records.push_back({.key = {stride, id}, .coords = coords, .source = source, .root = root});
-  }
-  return std::make_unique<Manager>(dimension, records);
+void bind_cached(py::module_& module) {
+  py::class_<detail::CachedTensors>(module, "Cached")
+      .def(py::init([](const Tensor& tensor) { return detail::CachedTensors({tensor}); }))
+      .def("read", released([](const detail::CachedTensors& self) { return self.read()[0]; }));
+  module.def("is_real", &detail::is_real);
+  module.def("is_capturing", released(&detail::is_capturing));
+  module.def("has_float64",
+             released([](const Tensor& like) { return detail::has_float64(like.device()); }));
 }
 
-std::vector<Record> save(const Manager& manager) {
-  std::vector<Record> saved;
-  for (const auto& [key, coords, source, root] : manager.records()) {
-    saved.emplace_back(key.tensor_stride, key.id, coords, source, root);
-  }
-  return saved;
+std::unique_ptr<Manager> restore(int64_t dimension, const std::vector<Record>& saved) {
+  return std::make_unique<Manager>(dimension, from_tuples(saved));
+}
+
+/// resolve(), for a key that was saved with the maps that it held.
+Key adopt(Manager& manager, const Key& name, const std::vector<Record>& held) {
+  const auto maps =
+      detail::restore(manager.store(), manager.dimension(), from_tuples(held), /*keep=*/false);
+  return manager.resolve(name);
 }
 
 void bind_manager(py::module_& module) {
   py::class_<Manager>(module, "Manager")
       .def_static("restore", released(&restore))
-      .def("records", released(&save))
-
+      .def("records", released([](Manager& self) { return as_tuples(self.records()); }))
+      .def("kept_records",
+           released([](Manager& self) { return as_tuples(detail::kept_records(self.store())); }))
+      .def("living_keys", released([](Manager& self) {
+             std::vector<Key> keys;
+             std::ranges::transform(self.records(), std::back_inserter(keys),
+                                    &Manager::Record::key);
+             return keys;
+           }))
+      .def("adopt", released(&adopt))
       .def("coordinates",
            released([](Manager& self, const Key& key) { return self.coordinates(key); }))
       .def("insert", released([](Manager& self, const Tensor& coords, const Axes& stride,
                                  const std::string& id) {
              auto [key, index, inverse] = self.insert(coords, stride, id);
              return std::tuple(key, index, inverse);
+           }))
+      .def("insert_temporary",
+           released([](Manager& self, const Tensor& coords, const Axes& stride) {
+             auto [key, index, inverse] = self.insert_temporary(coords, stride);
+             return std::tuple(key, index, inverse);
+           }))
+      .def("insert_target",
+           released([](Manager& self, const Key& input, const Tensor& coords, const Axes& stride) {
+             return self.insert_target(input, coords, stride);
            }))
       .def("stride", released([](Manager& self, const Key& key, const Axes& stride,
                                  const std::string& id) { return self.stride(key, stride, id); }))
@@ -77,6 +122,8 @@ void bind_manager(py::module_& module) {
       .def("origin", released([](Manager& self, const std::optional<Key>& key) {
              return key ? self.origin(*key).key : self.origin();
            }))
+      .def("origin_of",
+           released([](Manager& self, const Tensor& coords) { return self.origin_of(coords); }))
       .def("unite", released([](Manager& self, const std::vector<Key>& keys) {
              auto [key, rows] = self.unite(keys);
              return std::tuple(key, rows);
@@ -99,6 +146,7 @@ void bind_manager(py::module_& module) {
 void bind_coordinates(py::module_& module) {
   bind_key(module);
   bind_region(module);
+  bind_cached(module);
   bind_manager(module);
 }
 

@@ -1,15 +1,14 @@
 #include "bindings.h"
 #include "released.h"
-#include "voxops/ops/voxelize/voxel_grid.h"
+#include "voxops/ops/voxelize/exact_grid.h"
 #include "voxops/ops/voxelize/voxelize_mmcv.h"
 
 namespace voxops::bindings {
 namespace {
 
-std::vector<int64_t> grid_cells(const std::vector<double>& voxel_size,
-                                const std::vector<double>& point_range) {
-  const VoxelGrid grid = make_voxel_grid("Voxelization", voxel_size, point_range);
-  return {std::begin(grid.cells), std::end(grid.cells)};
+std::array<int64_t, 3> grid_cells(const std::vector<double>& voxel_size,
+                                  const std::vector<double>& point_range) {
+  return detail::ExactGrid("Voxelization", voxel_size, point_range).cells();
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 // Every `_impl` and REGISTER_DEVICE_IMPL: the one header that a backend needs.
 
+#include "voxops/ops/common/capture_impl.h"
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"

@@ -11,8 +11,11 @@ constexpr c10::DispatchKeySet kWrappers({c10::DispatchKey::Functionalize,
                                          c10::DispatchKey::FuncTorchGradWrapper,
                                          c10::DispatchKey::Batched});
 
-bool has_memory(const c10::TensorImpl& tensor) {
-  if (tensor.key_set().has_any(kWrappers)) {
+}  // namespace
+
+bool has_memory(const at::Tensor& tensor) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  if (impl.key_set().has_any(kWrappers) || impl.has_symbolic_sizes_strides()) {
     return false;
   }
   // Some devices keep their memory out of torch's sight. Only their own kernels can tell.
@@ -21,17 +24,15 @@ bool has_memory(const c10::TensorImpl& tensor) {
   }
   // A fake tensor claims a real device, and has the storage of a meta tensor. A true meta tensor
   // passes, and then finds that its device has no kernels.
-  c10::StorageImpl& storage = *tensor.unsafe_storage().unsafeGetStorageImpl();
+  c10::StorageImpl& storage = *impl.unsafe_storage().unsafeGetStorageImpl();
   if (storage.device_type() == c10::kMeta) {
     return tensor.is_meta();
   }
-  return storage._mutable_data_ptr_no_checks() || tensor.sym_numel() == 0;
+  return storage._mutable_data_ptr_no_checks() || tensor.numel() == 0;
 }
 
-}  // namespace
-
 void CommonDevice::check_has_memory(const at::Tensor& tensor) const {
-  TORCH_CHECK(has_memory(*tensor.unsafeGetTensorImpl()), impl_, ": argument ", position_,
+  TORCH_CHECK(has_memory(tensor), impl_, ": argument ", position_,
               " has no memory to read. It is fake, wrapped by a tracer or a transform, or freed.");
 }
 

@@ -9,6 +9,9 @@
 
 namespace voxops::registry {
 
+/// Whether a kernel could read the tensor. It cannot read a tracer's or a transform's.
+VOXOPS_API bool has_memory(const at::Tensor& tensor);
+
 /// Finds the one device of a call's tensors, looking into optionals and lists. It refuses a tensor
 /// that has no memory for a kernel to read, such as a tracer's.
 class VOXOPS_API CommonDevice {

@@ -1,5 +1,6 @@
 #include "voxops/ops/broadcast/broadcast.h"
 
+#include "voxops/ops/common/tracing.h"
 #include "voxops/ops/scatter/scatter.h"
 
 namespace voxops {
@@ -16,9 +17,10 @@ Tensor broadcast(CoordinateManager& manager, const CoordinateMapKey& key,
   if (own.key == origin) {
     return detail::spread(summary, own.samples);
   }
+  const Tensor found =
+      manager.neighbors(origin, own.samples.coords(), KernelRegion::cube({1})).select(1, 0);
   const Tensor rows =
-      manager.neighbors(origin, manager.coordinates(own.key), KernelRegion::cube({1})).flatten();
-  TORCH_CHECK(rows.ge(0).all().item<bool>(), "broadcast: summary must have a row for every sample");
+      detail::require(found, found.ge(0), "broadcast: summary must have a row for every sample");
   return detail::spread(summary.index_select(0, rows), own.samples);
 }
 

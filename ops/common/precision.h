@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "voxops/registry/export.h"
+
 namespace voxops {
 
 /// A floating tensor in the dtype that it accumulates in: itself, unless it has half precision.
@@ -12,7 +14,7 @@ inline at::Tensor widened(const at::Tensor& tensor) {
 namespace detail {
 
 /// Whether the device can compute in float64. Apple's GPUs and some of Intel's cannot.
-bool has_float64(c10::Device device);
+VOXOPS_API bool has_float64(c10::Device device);
 
 }  // namespace detail
 }  // namespace voxops

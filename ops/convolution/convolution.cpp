@@ -45,17 +45,21 @@ Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features
   }
 
   const Key output = output_rows(manager, key, options, transposed);
-  const auto planned = [&](bool reversed, const TablePlanner& planner) {
-    return manager.planned_map(transposed ? output : key, transposed ? key : output, options.region,
-                               reversed, planner);
+  const auto planned = [&](bool reversed, CoordinateManager::PlanOperator planner) {
+    return manager.planned_table(transposed ? output : key, transposed ? key : output,
+                                 options.region, reversed, planner);
   };
-  detail::ConvolutionTables tables{.forward = planned(transposed, convolution_plan_impl)};
-  if (needs_derivative(features)) {
-    tables.mirrored = output == key && options.region.is_symmetric();
-    tables.reverse = tables.mirrored ? tables.forward : planned(!transposed, convolution_plan_impl);
+  auto [neighbors, plan] = planned(transposed, detail::convolution_plan);
+  detail::ConvolutionTables tables{.neighbors = std::move(neighbors),
+                                   .plan = std::move(plan),
+                                   .mirrored = output == key && options.region.is_symmetric()};
+  if (needs_derivative(features) && !tables.mirrored) {
+    auto [reverse, reverse_plan] = planned(!transposed, detail::convolution_plan);
+    tables.reverse = std::move(reverse);
+    tables.reverse_plan = std::move(reverse_plan);
   }
   if (needs_derivative(weight)) {
-    tables.pairs = planned(transposed, convolution_pairs_impl).plan;
+    tables.pairs = planned(transposed, detail::convolution_pairs).plan;
   }
   const detail::ConvolutionEpilogue epilogue{
       .bias = bias, .residual = options.residual, .relu = options.relu};

@@ -6,12 +6,14 @@
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/convolution/parameters.h"
+#include "voxops/ops/coordinates/kernel_arguments.h"
+#include "voxops/ops/coordinates/neighbor_tables.h"
+#include "voxops/ops/coordinates/plan.h"
 
 namespace voxops {
 namespace {
 
 using at::Tensor;
-using at::TensorList;
 using detail::ConvolutionTables;
 using detail::kConvolution;
 using OptionalTensor = std::optional<Tensor>;
@@ -35,10 +37,22 @@ void check_table(const char* name, const Tensor& table, const Tensor& weight) {
               " offsets of the kernel, got shape ", weight.sizes());
 }
 
+template <TablePlanner& kPlanner>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
+Tensor plan_kernel(const Tensor& table, c10::SymInt sources) {
+  const Tensor rows = detail::int32_table(kConvolution, "table", table);
+  const int64_t count = detail::row_count(kConvolution, "sources", sources);
+  return detail::plan_handle(kPlanner, rows, kPlanner(rows, count));
+}
+using ConvolutionPlan = detail::Operator<"_convolution_plan", &plan_kernel<convolution_plan_impl>>;
+using ConvolutionPairs =
+    detail::Operator<"_convolution_pairs", &plan_kernel<convolution_pairs_impl>>;
+
 Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
                        const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
-                       const Tensor& neighbors, TensorList plan, const OptionalTensor& /*reverse*/,
-                       TensorList /*reverse_plan*/, bool /*mirrored*/, TensorList /*pairs*/) {
+                       const Tensor& neighbors, const OptionalTensor& plan, bool /*mirrored*/,
+                       const OptionalTensor& /*reverse*/, const OptionalTensor& /*reverse_plan*/,
+                       const OptionalTensor& /*pairs*/) {
   const Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
   check_rows("features", features, groups * weight.size(1), weight);
   check_table("neighbors", neighbors, weight);
@@ -54,73 +68,136 @@ Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t gro
     Argument(kConvolution, "residual", *residual)
         .same_rows(Argument(kConvolution, "the output", neighbors));
   }
-  return convolution_forward_impl(features.contiguous(), matrices, neighbors.contiguous(), plan,
-                                  detail::contiguous(bias), detail::contiguous(residual), relu);
+  const Tensor table = neighbors.contiguous();
+  return convolution_forward_impl(
+      features.contiguous(), matrices, table,
+      detail::open_plan(plan, convolution_plan_impl, table, features.size(0)),
+      detail::contiguous(bias), detail::contiguous(residual), relu);
 }
 using Convolve = detail::Operator<"_convolve", convolve_kernel>;
 
 Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t groups,
-                             const Tensor& reverse, TensorList plan, bool mirrored) {
+                             const Tensor& reverse, const OptionalTensor& plan, bool mirrored) {
   const Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
   check_rows("grad", grad, weight.size(2), weight);
   check_table("reverse", reverse, weight);
-  return convolution_backward_input_impl(grad.contiguous(), matrices, reverse.contiguous(), plan,
-                                         mirrored);
+  const Tensor table = reverse.contiguous();
+  return convolution_backward_input_impl(
+      grad.contiguous(), matrices, table,
+      detail::open_plan(plan, convolution_plan_impl, table, grad.size(0)), mirrored);
 }
 using ConvolveBackwardInput = detail::Operator<"_convolve_backward_input", backward_input_kernel>;
 
-Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, const Tensor& weight,
-                              int64_t groups, const Tensor& neighbors, TensorList pairs) {
-  detail::grouped_weight(kConvolution, weight, groups);
-  check_rows("features", features, groups * weight.size(1), weight);
-  check_rows("grad", grad, weight.size(2), weight);
-  check_table("neighbors", neighbors, weight);
-  return convolution_backward_weight_impl(features.contiguous(), grad.contiguous(),
-                                          neighbors.contiguous(), pairs, groups);
+Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, int64_t groups,
+                              const Tensor& neighbors, const OptionalTensor& pairs) {
+  const Argument inputs(kConvolution, "features", features);
+  inputs.dims(2).columns(1, kMaxChannels).floating();
+  const Tensor table = detail::int32_table(kConvolution, "neighbors", neighbors);
+  Argument(kConvolution, "grad", grad)
+      .dims(2)
+      .columns(1, kMaxChannels)
+      .dtype(features.scalar_type())
+      .same_rows(Argument(kConvolution, "neighbors", table));
+  TORCH_CHECK(groups >= 1 && features.size(1) % groups == 0 && grad.size(1) % groups == 0,
+              kConvolution, ": groups must divide ", features.size(1), " and ", grad.size(1),
+              " channels, got ", groups);
+  return convolution_backward_weight_impl(
+      features.contiguous(), grad.contiguous(), table,
+      detail::open_plan(pairs, convolution_pairs_impl, table, features.size(0)), groups);
 }
 using ConvolveBackwardWeight =
     detail::Operator<"_convolve_backward_weight", backward_weight_kernel>;
+
+OptionalTensor if_defined(const Tensor& tensor) {
+  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
+}
+
+/// The weight [K, O, G * I] that takes each group's outputs back to its inputs.
+Tensor transposed_weight(const Tensor& weight, int64_t groups) {
+  return weight.unflatten(2, {groups, -1}).permute({0, 3, 2, 1}).flatten(2);
+}
+
+/// The gradient of `rows` rows of features. It is a convolution too, and runs as one whenever it
+/// needs a derivative of its own.
+Tensor features_gradient(const Tensor& grad, const Tensor& weight, int64_t groups,
+                         const ConvolutionTables& tables, const c10::SymInt& rows) {
+  ConvolutionTables back{.neighbors = tables.neighbors, .plan = tables.plan, .mirrored = true};
+  if (!tables.mirrored) {
+    back = {.neighbors = tables.reverse ? *tables.reverse
+                                        : detail::reverse_neighbors(tables.neighbors, rows),
+            .plan = tables.reverse_plan,
+            .reverse = tables.neighbors,
+            .reverse_plan = tables.plan};
+  }
+  if (!needs_derivative(grad, weight)) {
+    return ConvolveBackwardInput::call_below_autograd(grad, weight, groups, back.neighbors,
+                                                      back.plan, back.mirrored);
+  }
+  const Tensor matrices = transposed_weight(back.mirrored ? weight.flip(0) : weight, groups);
+  return detail::convolve_tables(grad, matrices, groups, {}, back);
+}
+
+/// The weight's gradient is bilinear, so its own gradients are the other two products.
+struct BackwardWeightGradient : torch::autograd::Function<BackwardWeightGradient> {
+  static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& grad,
+                        int64_t groups, const Tensor& neighbors, const OptionalTensor& pairs) {
+    context->save_for_backward({features, grad, neighbors});
+    context->saved_data["groups"] = groups;
+    return ConvolveBackwardWeight::call_below_autograd(features, grad, groups, neighbors, pairs);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const auto& [features, grad, neighbors] = std::tie(saved[0], saved[1], saved[2]);
+    const int64_t groups = context->saved_data["groups"].toInt();
+    const ConvolutionTables tables{.neighbors = neighbors};
+    variable_list result(5);
+    if (context->needs_input_grad(0)) {
+      result[0] = features_gradient(grad, grads[0], groups, tables, features.sym_size(0));
+    }
+    if (context->needs_input_grad(1)) {
+      result[1] = detail::convolve_tables(features, grads[0], groups, {}, tables);
+    }
+    return result;
+  }
+};
 
 struct ConvolveWithBias : torch::autograd::Function<ConvolveWithBias> {
   static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& weight,
                         const OptionalTensor& bias, int64_t groups,
                         const ConvolutionTables& tables) {
-    // Each gradient keeps only what it reads. The plans go last, since their lengths vary.
-    const auto reverse = tables.reverse.value_or(CoordinateManager::Planned{});
-    variable_list saved{weight.requires_grad() ? features : Tensor(), weight, tables.forward.table,
-                        reverse.table};
-    saved.insert(saved.end(), reverse.plan.begin(), reverse.plan.end());
-    saved.insert(saved.end(), tables.pairs.begin(), tables.pairs.end());
-    context->save_for_backward(std::move(saved));
+    const auto& [neighbors, plan, mirrored, reverse, reverse_plan, pairs] = tables;
+    // Only the weight's gradient reads the features.
+    context->save_for_backward({weight.requires_grad() ? features : Tensor(), weight, neighbors,
+                                plan.value_or(Tensor()), reverse.value_or(Tensor()),
+                                reverse_plan.value_or(Tensor()), pairs.value_or(Tensor())});
     context->saved_data["groups"] = groups;
-    context->saved_data["mirrored"] = tables.mirrored;
-    context->saved_data["plan_size"] = std::ssize(reverse.plan);
+    context->saved_data["mirrored"] = mirrored;
+    context->saved_data["rows"] = features.sym_size(0);
     context->saved_data["has_bias"] = bias.has_value();
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     return detail::convolve_tables(features, weight, groups, {.bias = bias},
-                                   {.forward = tables.forward});
+                                   {.neighbors = neighbors, .plan = plan});
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     auto& settings = context->saved_data;
     const int64_t groups = settings["groups"].toInt();
-    const int64_t plan_size = settings["plan_size"].toInt();
     const variable_list saved = context->get_saved_variables();
-    const TensorList plans = TensorList(saved).slice(4);
+    const ConvolutionTables tables{.neighbors = saved[2],
+                                   .plan = if_defined(saved[3]),
+                                   .mirrored = settings["mirrored"].toBool(),
+                                   .reverse = if_defined(saved[4]),
+                                   .reverse_plan = if_defined(saved[5]),
+                                   .pairs = if_defined(saved[6])};
     const Tensor grad = grads[0].contiguous();
-    std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;  // Spares boxing each call.
-    if (!needs_derivative(grad, saved[0], saved[1])) {
-      below_autograd.emplace();
-    }
     variable_list result(5);
     if (context->needs_input_grad(0)) {
-      result[0] =
-          ConvolveBackwardInput::call(grad, saved[1], groups, saved[3], plans.slice(0, plan_size),
-                                      settings["mirrored"].toBool());
+      result[0] = features_gradient(grad, saved[1], groups, tables, settings["rows"].toSymInt());
     }
     if (context->needs_input_grad(1)) {
-      result[1] = ConvolveBackwardWeight::call(saved[0], grad, saved[1], groups, saved[2],
-                                               plans.slice(plan_size));
+      result[1] =
+          ConvolveBackwardWeight::call(saved[0], grad, groups, tables.neighbors, tables.pairs);
     }
     if (settings["has_bias"].toBool() && context->needs_input_grad(2)) {
       result[2] = detail::sum_rows(grad);
@@ -133,20 +210,18 @@ struct ConvolveWithBias : torch::autograd::Function<ConvolveWithBias> {
 struct ConvolveGradient {
   static Tensor apply(const Tensor& features, const Tensor& weight, int64_t groups,
                       const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
-                      const Tensor& neighbors, TensorList plan, const OptionalTensor& reverse,
-                      TensorList reverse_plan, bool mirrored, TensorList pairs) {
-    TORCH_CHECK(reverse || !needs_derivative(features), kConvolution,
-                ": a gradient needs the reverse table");
-    ConvolutionTables tables{
-        .forward = {neighbors, plan.vec()}, .mirrored = mirrored, .pairs = pairs.vec()};
-    if (reverse) {
-      tables.reverse = {*reverse, reverse_plan.vec()};
-    }
+                      const Tensor& neighbors, const OptionalTensor& plan, bool mirrored,
+                      const OptionalTensor& reverse, const OptionalTensor& reverse_plan,
+                      const OptionalTensor& pairs) {
+    const ConvolutionTables tables{neighbors, plan, mirrored, reverse, reverse_plan, pairs};
     Tensor output = ConvolveWithBias::apply(features, weight, bias, groups, tables);
     if (residual) {
+      const int64_t channels = output.sym_size(1).guard_int(__FILE__, __LINE__);
       Argument(kConvolution, "residual", *residual)
-          .shape(output.sizes())
-          .dtype(output.scalar_type());
+          .dims(2)
+          .columns(channels, channels)
+          .dtype(output.scalar_type())
+          .same_rows(Argument(kConvolution, "the output", output));
       output.add_(*residual);
     }
     return relu ? output.relu_() : output;
@@ -155,30 +230,38 @@ struct ConvolveGradient {
 
 }  // namespace
 
+Tensor detail::convolution_plan(const Tensor& table, const c10::SymInt& sources) {
+  return ConvolutionPlan::call_below_autograd(table, sources);
+}
+
+Tensor detail::convolution_pairs(const Tensor& table, const c10::SymInt& sources) {
+  return ConvolutionPairs::call_below_autograd(table, sources);
+}
+
 Tensor detail::convolve_tables(const Tensor& features, const Tensor& weight, int64_t groups,
                                const ConvolutionEpilogue& epilogue,
                                const ConvolutionTables& tables) {
   const auto& [bias, residual, relu] = epilogue;
-  const auto& [forward, reverse, mirrored, pairs] = tables;
-  return Convolve::call(features, weight, groups, bias, residual, relu, forward.table, forward.plan,
-                        reverse ? OptionalTensor(reverse->table) : std::nullopt,
-                        reverse ? TensorList(reverse->plan) : TensorList(), mirrored, pairs);
+  const auto& [neighbors, plan, mirrored, reverse, reverse_plan, pairs] = tables;
+  return Convolve::call(features, weight, groups, bias, residual, relu, neighbors, plan, mirrored,
+                        reverse, reverse_plan, pairs);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
   library.set_python_module("voxops._ops.convolution");
+  ConvolutionPlan::define(library, {"(Tensor table, SymInt sources) -> Tensor"});
+  ConvolutionPairs::define(library, {"(Tensor table, SymInt sources) -> Tensor"});
   Convolve::define<ConvolveGradient>(
       library,
-      {.signature =
-           "(Tensor features, Tensor weight, int groups, Tensor? bias,"
-           " Tensor? residual, bool relu, Tensor neighbors, Tensor[] plan, Tensor? reverse,"
-           " Tensor[] reverse_plan, bool mirrored, Tensor[] pairs) -> Tensor",
+      {.signature = "(Tensor features, Tensor weight, int groups, Tensor? bias, Tensor? residual,"
+                    " bool relu, Tensor neighbors, Tensor? plan, bool mirrored, Tensor? reverse,"
+                    " Tensor? reverse_plan, Tensor? pairs) -> Tensor",
        .lowered = {"features", "weight", "bias", "residual"}});
   ConvolveBackwardInput::define(library, {"(Tensor grad, Tensor weight, int groups, Tensor reverse,"
-                                          " Tensor[] plan, bool mirrored) -> Tensor"});
-  ConvolveBackwardWeight::define(library,
-                                 {"(Tensor features, Tensor grad, Tensor weight,"
-                                  " int groups, Tensor neighbors, Tensor[] pairs) -> Tensor"});
+                                          " Tensor? plan, bool mirrored) -> Tensor"});
+  ConvolveBackwardWeight::define<BackwardWeightGradient>(
+      library, {"(Tensor features, Tensor grad, int groups, Tensor neighbors, Tensor? pairs)"
+                " -> Tensor"});
 }
 
 }  // namespace voxops

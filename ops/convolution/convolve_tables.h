@@ -8,12 +8,20 @@
 
 namespace voxops::detail {
 
-/// What a convolution gathers through. Only a gradient needs more than `forward`.
+/// The handles (see plan.h) of convolution_plan_impl and convolution_pairs_impl.
+at::Tensor convolution_plan(const at::Tensor& table, const c10::SymInt& sources);
+at::Tensor convolution_pairs(const at::Tensor& table, const c10::SymInt& sources);
+
+/// What a convolution gathers through. All but `neighbors` only save time: whatever is absent is
+/// computed where it is needed.
 struct ConvolutionTables {
-  CoordinateManager::Planned forward;
-  std::optional<CoordinateManager::Planned> reverse{};  ///< for the features' gradient
+  at::Tensor neighbors;
+  std::optional<at::Tensor> plan{};
+  /// Whether the table, with its columns in reverse order, is its own reverse.
   bool mirrored = false;
-  std::vector<at::Tensor> pairs{};  ///< for the weight's gradient
+  std::optional<at::Tensor> reverse{};  ///< for the features' gradient, unless mirrored
+  std::optional<at::Tensor> reverse_plan{};
+  std::optional<at::Tensor> pairs{};  ///< for the weight's gradient
 };
 
 /// What follows the product, in this order.

@@ -1,6 +1,7 @@
 #include "voxops/ops/convolution/parameters.h"
 
 #include <ATen/ops/arange.h>
+#include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
@@ -11,6 +12,8 @@ namespace voxops {
 namespace {
 
 using at::Tensor;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
 
 Tensor sum_rows_kernel(const Tensor& rows) {
   Argument("sum_rows", "rows", rows).dims(2).floating();
@@ -22,6 +25,17 @@ Tensor sum_rows_kernel(const Tensor& rows) {
       .squeeze(0);
 }
 using SumRows = detail::Operator<"_sum_rows", sum_rows_kernel>;
+
+struct SumRowsGradient : torch::autograd::Function<SumRowsGradient> {
+  static Tensor forward(AutogradContext* context, const Tensor& rows) {
+    context->saved_data["shape"] = rows.sym_sizes();
+    return SumRows::call_below_autograd(rows);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    return {grads[0].expand_symint(context->saved_data["shape"].toSymIntVector())};
+  }
+};
 
 }  // namespace
 
@@ -49,7 +63,7 @@ Tensor detail::sum_rows(const Tensor& rows) {
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
   library.set_python_module("voxops._ops.convolution");
-  SumRows::define(library, {"(Tensor rows) -> Tensor"});
+  SumRows::define<SumRowsGradient>(library, {"(Tensor rows) -> Tensor"});
 }
 
 }  // namespace voxops

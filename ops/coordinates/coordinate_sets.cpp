@@ -4,20 +4,62 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
+
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/operator.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
+#include "voxops/ops/coordinates/kernel_arguments.h"
 
-namespace voxops::detail {
+namespace voxops {
 namespace {
 
 using at::Tensor;
+using detail::int32_rows;
 
-Merged sorted_by_sample(const Tensor& coords, const Tensor& inverse) {
-  const Tensor order = coords.select(1, 0).argsort(/*stable=*/true, 0);
-  return {.coords = coords.index_select(0, order),
-          .inverse = order.argsort().index_select(0, inverse)};
+constexpr const char* kManager = "CoordinateManager";
+
+Tensor narrow_kernel(const Tensor& coords) {
+  Argument(kManager, "coordinates", coords)
+      .dtype(at::kLong)
+      .values_in(INT32_MIN, int64_t{INT32_MAX} + 1);
+  return coords.to(at::kInt, /*non_blocking=*/false, /*copy=*/true, at::MemoryFormat::Contiguous);
 }
+using NarrowCoordinates = detail::Operator<"_narrow_coordinates", narrow_kernel>;
+
+std::tuple<Tensor, Tensor, Tensor> distinct_kernel(const Tensor& coords) {
+  return distinct_coordinates_impl(int32_rows(kManager, "coordinates", coords));
+}
+using DistinctCoordinates = detail::Operator<"_distinct_coordinates", distinct_kernel>;
+
+std::tuple<Tensor, Tensor> coarsen_kernel(const Tensor& coords, at::IntArrayRef stride) {
+  const Tensor rows = int32_rows("stride", "coords", coords);
+  const auto fits = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
+  TORCH_CHECK(std::ssize(stride) == rows.size(1) - 1 && std::ranges::all_of(stride, fits),
+              "stride must hold ", rows.size(1) - 1, " values from 0 to 2^31 - 1, got ", stride);
+  return coarsen_impl(rows, stride);
+}
+using Coarsen = detail::Operator<"_coarsen", coarsen_kernel>;
+
+std::tuple<Tensor, Tensor> sorted_by_sample(const Tensor& coords, const Tensor& inverse) {
+  const Tensor order = coords.select(1, 0).argsort(/*stable=*/true, 0);
+  return {coords.index_select(0, order), order.argsort().index_select(0, inverse)};
+}
+
+std::tuple<Tensor, Tensor> unite_kernel(const Tensor& coords) {
+  const auto [rows, index, inverse] =
+      distinct_coordinates_impl(int32_rows("union", "the maps together", coords));
+  return sorted_by_sample(rows, inverse);
+}
+using Unite = detail::Operator<"_unite", unite_kernel>;
+
+std::tuple<Tensor, Tensor> origins_kernel(const Tensor& coords) {
+  const Tensor rows = int32_rows("origin", "coords", coords);
+  const auto [samples, inverse] = coarsen_impl(rows, Axes(rows.size(1) - 1, 0));
+  return sorted_by_sample(samples, inverse);
+}
+using Origins = detail::Operator<"_origins", origins_kernel>;
 
 void check_sums_fit(const Tensor& coords, const Tensor& offsets) {
   if (coords.size(0) == 0) {
@@ -30,43 +72,63 @@ void check_sums_fit(const Tensor& coords, const Tensor& offsets) {
   }
 }
 
-}  // namespace
-
-Merged unite(at::TensorList sets) {
-  const Tensor all = at::cat(sets);
-  Argument("union", "the maps together", all).dims(2);
-  const auto [rows, index, inverse] = distinct_coordinates_impl(all);
-  return sorted_by_sample(rows, inverse);
-}
-
-Merged origins(const Tensor& coords) {
-  const auto [rows, inverse] = coarsen_impl(coords, std::vector<int64_t>(coords.size(1) - 1, 0));
-  return sorted_by_sample(rows, inverse);
-}
-
-Tensor dilate(const Tensor& coords, const std::vector<int32_t>& offsets, at::IntArrayRef grid) {
-  const Tensor moves =
-      at::constant_pad_nd(at::tensor(offsets).view({-1, coords.size(1) - 1}), {1, 0})
-          .to(coords.device());
-  TORCH_CHECK(coords.size(0) * moves.size(0) <= kMaxRows, "expand: the ", coords.size(0),
+Tensor expand_kernel(const Tensor& coords, at::IntArrayRef offsets, at::IntArrayRef grid) {
+  const Tensor seeds = int32_rows("expand", "coords", coords);
+  const int64_t dimension = seeds.size(1) - 1;
+  const Axes spacing = per_axis("grid", grid, dimension);
+  const Tensor steps = at::tensor(detail::int32_offsets("expand", offsets, dimension));
+  const Tensor moves = at::constant_pad_nd(steps.view({-1, dimension}), {1, 0}).to(seeds.device());
+  TORCH_CHECK(seeds.size(0) * moves.size(0) <= kMaxRows, "expand: the ", seeds.size(0),
               " rows times the ", moves.size(0), " offsets of kernel_size must be at most ",
               kMaxRows);
-  check_sums_fit(coords, moves);
-  Tensor rows = coords.unsqueeze(1).add(moves).flatten(0, 1);
-  if (!grid.empty()) {
-    const Tensor steps = at::tensor(grid).to(coords.options());
-    rows = rows.index_select(0, rows.slice(1, 1).remainder(steps).eq(0).all(1).nonzero().flatten());
+  check_sums_fit(seeds, moves);
+  Tensor rows = seeds.unsqueeze(1).add(moves).flatten(0, 1);
+  if (spacing != Axes(dimension, 1)) {
+    const Tensor rests = rows.slice(1, 1).remainder(at::tensor(spacing).to(seeds.options()));
+    rows = rows.index_select(0, rests.eq(0).all(1).nonzero().flatten());
   }
   return std::get<0>(distinct_coordinates_impl(rows));
 }
+using Expand = detail::Operator<"_expand", expand_kernel>;
 
-Tensor checked_coordinates(const Tensor& coords, int64_t dimension) {
-  const Argument argument("CoordinateManager", "coordinates", coords);
-  argument.dims(2).columns(1 + dimension, 1 + dimension).index();
-  if (coords.scalar_type() == at::kLong) {
-    argument.values_in(INT32_MIN, int64_t{INT32_MAX} + 1);
-  }
-  return (coords.scalar_type() == at::kInt ? coords : coords.to(at::kInt)).contiguous();
+}  // namespace
+
+std::tuple<Tensor, Tensor, Tensor> detail::distinct(const Tensor& coords) {
+  return DistinctCoordinates::call_below_autograd(coords);
 }
 
-}  // namespace voxops::detail
+detail::Merged detail::coarsen(const Tensor& coords, at::IntArrayRef stride) {
+  return std::make_from_tuple<Merged>(Coarsen::call_below_autograd(coords, stride));
+}
+
+detail::Merged detail::unite(at::TensorList sets) {
+  return std::make_from_tuple<Merged>(Unite::call_below_autograd(at::cat(sets)));
+}
+
+detail::Merged detail::origins(const Tensor& coords) {
+  return std::make_from_tuple<Merged>(Origins::call_below_autograd(coords));
+}
+
+Tensor detail::dilate(const Tensor& coords, const std::vector<int32_t>& offsets,
+                      at::IntArrayRef grid) {
+  return Expand::call_below_autograd(coords, Axes(offsets.begin(), offsets.end()),
+                                     grid.empty() ? Axes{1} : grid.vec());
+}
+
+Tensor detail::checked_coordinates(const Tensor& coords, int64_t dimension) {
+  Argument(kManager, "coordinates", coords).dims(2).columns(1 + dimension, 1 + dimension).index();
+  return coords.scalar_type() == at::kInt ? coords : NarrowCoordinates::call_below_autograd(coords);
+}
+
+TORCH_LIBRARY_FRAGMENT(voxops, library) {
+  library.set_python_module("voxops._ops.coordinates");
+  NarrowCoordinates::define(library, {"(Tensor coords) -> Tensor"});
+  DistinctCoordinates::define(
+      library, {"(Tensor coords) -> (Tensor distinct, Tensor index, Tensor inverse)"});
+  Coarsen::define(library, {"(Tensor coords, int[] stride) -> (Tensor cells, Tensor inverse)"});
+  Unite::define(library, {"(Tensor coords) -> (Tensor distinct, Tensor inverse)"});
+  Origins::define(library, {"(Tensor coords) -> (Tensor origins, Tensor inverse)"});
+  Expand::define(library, {"(Tensor coords, int[] offsets, int[] grid) -> Tensor"});
+}
+
+}  // namespace voxops

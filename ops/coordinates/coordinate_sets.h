@@ -1,9 +1,11 @@
 #pragma once
 
-// Sets of coordinates made from others. These are pure; CoordinateManager names and caches them.
+// Sets of coordinates made from others. Each is a pure operator, which tracers see.
+// CoordinateManager names and caches the results.
 
 #include <ATen/core/Tensor.h>
 
+#include <tuple>
 #include <vector>
 
 namespace voxops::detail {
@@ -12,6 +14,12 @@ struct Merged {
   at::Tensor coords;   ///< distinct
   at::Tensor inverse;  ///< int64: where each input row went
 };
+
+/// distinct_coordinates_impl: the distinct rows, their index and the inverse.
+std::tuple<at::Tensor, at::Tensor, at::Tensor> distinct(const at::Tensor& coords);
+
+/// coarsen_impl: the rows floored to `stride`.
+Merged coarsen(const at::Tensor& coords, at::IntArrayRef stride);
 
 /// The distinct rows, in order of first occurrence and then stably sorted by sample.
 Merged unite(at::TensorList sets);
@@ -24,7 +32,7 @@ Merged origins(const at::Tensor& coords);
 at::Tensor dilate(const at::Tensor& coords, const std::vector<int32_t>& offsets,
                   at::IntArrayRef grid);
 
-/// Checks an int32 or int64 [N, 1 + dimension] matrix, and returns it as contiguous int32.
+/// Checks an int32 or int64 [N, 1 + dimension] matrix, and returns it as int32.
 at::Tensor checked_coordinates(const at::Tensor& coords, int64_t dimension);
 
 }  // namespace voxops::detail

@@ -1,130 +1,140 @@
+// The manager's maps. Its tables are in manager_tables.cpp.
+
 #include "voxops/ops/coordinates/manager.h"
 
-#include <ATen/ops/arange.h>
-#include <c10/core/InferenceMode.h>
-
 #include <algorithm>
-#include <atomic>
 #include <numeric>
 #include <utility>
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/tracing.h"
 #include "voxops/ops/coordinates/coordinate_sets.h"
+#include "voxops/ops/coordinates/map_records.h"
+#include "voxops/ops/coordinates/map_store.h"
 
 namespace voxops {
 namespace {
 
 using at::Tensor;
+using detail::MakingForCache;
+using detail::Map;
+using detail::MapRef;
+using detail::MapStore;
+using detail::Recipe;
+using detail::Tensors;
 using Key = CoordinateMapKey;
+using Step = Recipe::Step;
 
-/// Cells with more places than this may hold enough rows to be worth sharing out among threads.
-constexpr double kCrowdedCell = 4096;
+/// Adds a map that `given`, a caller's tensor, selects for the map `wanted.source`. If a living map
+/// was derived in this way and has the same rows, that is returned instead.
+///
+/// Traced tensors have no values to compare, so they count as equal if they are one unchanged
+/// tensor.
+MapRef add_or_share(MapStore& store, Step step, const Tensor& given, MapStore::NewMap wanted) {
+  const Axes& stride = wanted.name.tensor_stride;
+  Recipe recipe{
+      .step = step, .first = wanted.source->number, .geometry = {stride.begin(), stride.end()}};
+  const bool is_real = detail::is_real(wanted.coords);
+  if (is_real) {
+    recipe.second = wanted.coords.size(0);
+  } else {
+    recipe.second = given.is_inference() ? 0 : given._version();
+    recipe.identity = reinterpret_cast<uintptr_t>(given.unsafeGetTensorImpl());
+  }
+  MapRef earlier = store.derived(recipe);
+  if (earlier && (!is_real || earlier->coords().equal(wanted.coords))) {
+    return earlier;
+  }
+  MapRef added = store.add(std::move(wanted));
+  store.remember(recipe, added);
+  if (!is_real) {  // Holding the tensor keeps any other from taking its address.
+    store.cached(*added, *added, recipe, [&] { return Tensors{added->coords(), given}; });
+  }
+  return added;
+}
 
-std::atomic<uint64_t> managers_made = 0;
+/// The oldest origin map with these rows, or a new one. Traced rows cannot be compared.
+MapRef origin_with(MapStore& store, const Tensor& coords) {
+  const Key name{Axes(coords.sym_size(1).expect_int() - 1, 0)};
+  for (const MapRef& map : detail::is_real(coords) ? store.all() : std::vector<MapRef>()) {
+    if (map->key.tensor_stride == name.tensor_stride && map->coords().equal(coords)) {
+      return map;
+    }
+  }
+  return store.add({.name = name, .coords = coords});
+}
 
-void check_has_grid(const Key& key) {
-  TORCH_CHECK(key.tensor_stride[0] > 0, "an origin map has no grid to work on, got ", key);
+/// The input that a union returns to through a transposed layer: one that has finer rows to offer,
+/// and among those the one with the oldest history.
+const Map* source_of_union(const std::vector<MapRef>& inputs, const Axes& stride) {
+  const auto rank = [&](const MapRef& input) {
+    const Map* relative = detail::nearest_finer(input.get(), stride);
+    const bool has_finer_rows = relative != nullptr && relative->root->is_finer_than(stride);
+    while (relative != nullptr && relative->source != nullptr) {
+      relative = relative->source;
+    }
+    return std::pair(!has_finer_rows, relative != nullptr ? relative->number : 0);
+  };
+  return std::ranges::min_element(inputs, {}, rank)->get();
 }
 
 }  // namespace
 
-/// Holds the lock, and keeps cached tensors ordinary ones that a later backward pass may save.
-class CoordinateManager::Transaction {
- public:
-  explicit Transaction(const CoordinateManager& manager) : lock_(manager.mutex_) {
-    if (c10::InferenceMode::is_enabled()) {
-      ordinary_.emplace(false);
-    }
-  }
-
- private:
-  std::scoped_lock<std::recursive_mutex> lock_;
-  std::optional<c10::InferenceMode> ordinary_;
-};
-
 CoordinateManager::CoordinateManager(int64_t dimension)
-    : dimension_(dimension), serial_(++managers_made) {
+    : dimension_(dimension), store_(std::make_unique<MapStore>()) {
   TORCH_CHECK(dimension >= 1 && dimension <= kMaxDimensions, "coordinates must have from 1 to ",
               kMaxDimensions, " spatial dimensions after the sample column, got ", dimension);
 }
 
 CoordinateManager::CoordinateManager(int64_t dimension, const std::vector<Record>& records)
     : CoordinateManager(dimension) {
-  const Transaction transaction(*this);
-  for (Record record : records) {
-    const int64_t number = std::ssize(maps_);
-    const Axes& stride = record.key.tensor_stride;
-    const bool is_origin = stride == Axes(dimension, 0);
-    TORCH_CHECK((is_origin || stride == per_axis("tensor_stride", stride, dimension)) &&
-                    record.source < number && record.root <= number &&
-                    !numbers_.contains(record.key),
-                "CoordinateManager: the record of ", record.key, " is damaged");
-    record.coords = checked(record.coords).clone();
-    add(std::move(record));
-  }
+  detail::restore(*store_, dimension, records, /*keep=*/true);
 }
+
+CoordinateManager::~CoordinateManager() = default;
 
 std::vector<CoordinateManager::Record> CoordinateManager::records() const {
-  const Transaction transaction(*this);
-  return {maps_.begin(), maps_.end()};
-}
-
-int64_t CoordinateManager::number_of(const Key& key) const {
-  TORCH_CHECK(key.issuer == 0 || key.issuer == serial_, key,
-              " belongs to another coordinate manager");
-  const auto found = numbers_.find(key);
-  TORCH_CHECK(found != numbers_.end(), "the coordinate manager has no map for ", key);
-  return found->second;
-}
-
-CoordinateManager::Map& CoordinateManager::add(Record record) {
-  const int64_t number = std::ssize(maps_);
-  for (int64_t suffix = number; numbers_.contains(record.key); ++suffix) {
-    record.key.id = "map" + std::to_string(suffix);
+  const std::vector<MapRef> maps = store_->all();
+  std::vector<Record> records = detail::records_of(maps);
+  for (size_t place = 0; place < maps.size(); ++place) {
+    records[place].key = store_->key_of(maps[place]);
   }
-  record.key.issuer = serial_;
-  record.root = record.root < 0 ? number : record.root;
-  Map& map = maps_.emplace_back(Map{std::move(record), number});
-  numbers_.emplace(map.key, number);
-  maps_[map.root].strided.emplace(map.key.tensor_stride, number);
-  return map;
+  return records;
 }
 
 Tensor CoordinateManager::checked(const Tensor& coords) const {
+  const Argument defined("CoordinateManager", "coordinates", coords);
+  detail::refuse_recorded_sizes(coords);
   Tensor rows = detail::checked_coordinates(coords, dimension_);
-  TORCH_CHECK(maps_.empty() || maps_[0].coords.device() == rows.device(),
-              "coordinates must be on their manager's device (", maps_[0].coords.device(),
-              "), got ", rows.device());
+  store_->check_belongs("coordinates", rows);
   return rows;
 }
 
 Key CoordinateManager::resolve(const Key& key) const {
-  const Transaction transaction(*this);
-  return maps_[number_of(key)].key;
+  return store_->key_of(store_->at(key));
 }
 
 Tensor CoordinateManager::coordinates(const Key& key) const {
-  const Transaction transaction(*this);
-  return maps_[number_of(key)].coords;
+  return store_->at(key)->coords();
 }
 
 void CoordinateManager::check_features(const char* op, const char* name, const Key& key,
                                        const Tensor& features) const {
-  const Tensor coords = coordinates(key);
-  const Argument rows(op, "their coordinate map", coords);
+  const MapRef map = store_->at(key);
+  const Argument rows(op, "their coordinate map", map->rows.peek().front());
   Argument(op, name, features).dims(2).floating().same_rows(rows).same_device(rows);
 }
 
 Axes CoordinateManager::coarser_stride(const Key& key, at::IntArrayRef stride) const {
-  check_has_grid(resolve(key));
+  store_->at(key)->check_has_grid();
   Axes result = per_axis("stride", stride, dimension_);
   std::ranges::transform(result, key.tensor_stride, result.begin(), std::multiplies{});
   return per_axis("stride times the tensor stride", result, dimension_);
 }
 
 Axes CoordinateManager::finer_stride(const Key& key, at::IntArrayRef stride) const {
-  check_has_grid(resolve(key));
+  store_->at(key)->check_has_grid();
   Axes result = per_axis("stride", stride, dimension_);
   for (int64_t axis = 0; axis < dimension_; ++axis) {
     TORCH_CHECK(key.tensor_stride[axis] % result[axis] == 0, "stride ", stride,
@@ -137,67 +147,93 @@ Axes CoordinateManager::finer_stride(const Key& key, at::IntArrayRef stride) con
 CoordinateManager::Inserted CoordinateManager::insert(const Tensor& coords,
                                                       at::IntArrayRef tensor_stride,
                                                       const std::string& id) {
-  const Transaction transaction(*this);
-  const Key wanted{per_axis("tensor_stride", tensor_stride, dimension_), id};
-  const auto [own, index, inverse] = distinct_coordinates_impl(checked(coords));
-  return {.key = add({.key = wanted, .coords = own}).key, .index = index, .inverse = inverse};
+  const MakingForCache making;
+  const Key name{per_axis("tensor_stride", tensor_stride, dimension_), id};
+  const auto [rows, index, inverse] = detail::distinct(checked(coords));
+  const MapRef map = store_->add({.name = name, .coords = rows, .is_kept = true});
+  return {.key = store_->key_of(map), .index = index, .inverse = inverse};
+}
+
+CoordinateManager::Inserted CoordinateManager::insert_temporary(const Tensor& coords,
+                                                                at::IntArrayRef tensor_stride) {
+  const MakingForCache making;
+  const Key name{per_axis("tensor_stride", tensor_stride, dimension_)};
+  const auto [rows, index, inverse] = detail::distinct(checked(coords));
+  const MapRef map = store_->add({.name = name, .coords = rows});
+  return {.key = store_->key_of(map), .index = index, .inverse = inverse};
+}
+
+Key CoordinateManager::insert_target(const Key& input, const Tensor& coords,
+                                     at::IntArrayRef tensor_stride) {
+  const MakingForCache making;
+  const MapRef source = store_->at(input);
+  const Key name{per_axis("tensor_stride", tensor_stride, dimension_), "target"};
+  const Tensor rows = std::get<0>(detail::distinct(checked(coords)));
+  return store_->key_of(add_or_share(*store_, Step::target, coords,
+                                     {.name = name, .coords = rows, .source = source.get()}));
 }
 
 Key CoordinateManager::stride(const Key& key, at::IntArrayRef stride, const std::string& id) {
-  const Transaction transaction(*this);
-  const Key wanted{coarser_stride(key, stride), id.empty() ? key.id : id};
-  Map& fine = map_of(key);
-  if (wanted == fine.key) {
-    return fine.key;
+  const MapRef fine = store_->at(key);
+  const Key name{coarser_stride(key, stride), id.empty() ? key.id : id};
+  if (const MapRef named = store_->named(name); named && named->root == fine->root) {
+    return store_->key_of(named);
   }
-  const Map& root = maps_[fine.root];
-  if (const auto named = numbers_.find(wanted);
-      named != numbers_.end() && maps_[named->second].root == fine.root) {
-    return named->first;
+  if (const MapRef known = id.empty() ? store_->strided(*fine, name.tensor_stride) : nullptr) {
+    return store_->key_of(known);
   }
-  if (const auto known = root.strided.find(wanted.tensor_stride);
-      known != root.strided.end() && id.empty()) {
-    return maps_[known->second].key;
-  }
-  const auto [coords, parents] = coarsen_impl(fine.coords, wanted.tensor_stride);
-  const Map& coarse =
-      add({.key = wanted, .coords = coords, .source = fine.number, .root = fine.root});
-  fine.parents[{coarse.number, wanted.tensor_stride}] = parents;
-  return coarse.key;
+  const MakingForCache making;
+  const detail::Merged cells = detail::coarsen(fine->coords(), name.tensor_stride);
+  const Recipe unnamed = Recipe::striding(fine->root->number, name.tensor_stride);
+  const MapRef coarse = store_->add({.name = name,
+                                     .coords = cells.coords,
+                                     .source = fine.get(),
+                                     .tie = MapStore::Tie::strided,
+                                     .is_kept = !id.empty(),
+                                     .is_on_grid = true,
+                                     .recipe = id.empty() ? std::optional(unnamed) : std::nullopt});
+  // Pooling needs each row's parent, which would otherwise take a search.
+  store_->cached(*fine, *coarse, Recipe::between(Step::parents, *fine, *coarse, name.tensor_stride),
+                 [&] { return Tensors{cells.inverse}; });
+  return store_->key_of(coarse);
 }
 
 std::optional<Key> CoordinateManager::finer(const Key& key, at::IntArrayRef stride) const {
-  const Transaction transaction(*this);
-  const Key by_name{finer_stride(key, stride)};
-  for (int64_t number = number_of(key); number >= 0; number = maps_[number].source) {
-    const Map& map = maps_[number];
-    if (map.key.tensor_stride == by_name.tensor_stride) {
-      return map.key;
-    }
-    const auto& siblings = maps_[map.root].strided;
-    if (const auto found = siblings.find(by_name.tensor_stride); found != siblings.end()) {
-      return maps_[found->second].key;
+  const Key name{finer_stride(key, stride)};
+  const MapRef start = store_->at(key);
+  for (const Map* map = start.get(); map != nullptr; map = map->source) {
+    const bool matches = map->key.tensor_stride == name.tensor_stride;
+    if (const MapRef found = matches ? hold(*map) : store_->strided(*map, name.tensor_stride)) {
+      return store_->key_of(found);
     }
   }
-  const auto named = numbers_.find(by_name);
-  return named == numbers_.end() ? std::nullopt : std::optional(named->first);
+  const MapRef named = store_->named(name);
+  return named ? std::optional(store_->key_of(named)) : std::nullopt;
 }
 
 Key CoordinateManager::expand(const Key& key, const KernelRegion& region, at::IntArrayRef stride,
                               bool transposed) {
-  const Transaction transaction(*this);
+  const MapRef map = store_->at(key);
   const Axes result = transposed ? finer_stride(key, stride) : coarser_stride(key, stride);
   std::vector<int32_t> offsets = region.offsets(transposed ? result : key.tensor_stride);
   if (!transposed) {
     std::ranges::transform(offsets, offsets.begin(), std::negate{});
   }
-  Map& map = map_of(key);
-  const std::tuple geometry(offsets, result, transposed);
-  if (!map.expanded.contains(geometry)) {
-    const Tensor coords = detail::dilate(map.coords, offsets, transposed ? Axes{} : result);
-    map.expanded.emplace(geometry, add({.key = {result}, .coords = coords}).number);
+  Recipe recipe{.step = transposed ? Step::expand_transposed : Step::expand,
+                .first = map->number,
+                .geometry = offsets};
+  recipe.geometry.insert(recipe.geometry.end(), result.begin(), result.end());
+  if (const MapRef known = store_->derived(recipe)) {
+    return store_->key_of(known);
   }
-  return maps_[map.expanded.at(geometry)].key;
+  const MakingForCache making;
+  const Tensor coords = detail::dilate(map->coords(), offsets, transposed ? Axes{} : result);
+  return store_->key_of(store_->add({.name = {result},
+                                     .coords = coords,
+                                     .source = map.get(),
+                                     .tie = MapStore::Tie::expanded,
+                                     .is_on_grid = !transposed || map->is_on_grid,
+                                     .recipe = recipe}));
 }
 
 Key CoordinateManager::unstride(const Key& key, const KernelRegion& region, at::IntArrayRef stride,
@@ -206,153 +242,87 @@ Key CoordinateManager::unstride(const Key& key, const KernelRegion& region, at::
   return known ? *known : expand(key, region, stride, /*transposed=*/true);
 }
 
-CoordinateManager::Map& CoordinateManager::origin_with(const Tensor& coords) {
-  const Key wanted{Axes(dimension_, 0)};
-  const auto twin = std::ranges::find_if(maps_, [&](const Map& other) {
-    return other.key.tensor_stride == wanted.tensor_stride && other.coords.equal(coords);
-  });
-  return twin != maps_.end() ? *twin : add({.key = wanted, .coords = coords});
-}
-
 CoordinateManager::Origin CoordinateManager::origin(const Key& key) {
-  const Transaction transaction(*this);
-  Map& map = map_of(key);
-  if (!map.origin) {
-    const detail::Merged samples = detail::origins(map.coords);
-    const Map& origin = origin_with(samples.coords);
-    map.origin = {.key = origin.key,
-                  .samples = detail::group_by_index(origin.coords, samples.inverse)};
-  }
-  return *map.origin;
+  const MapRef map = store_->at(key);
+  const Tensors samples =
+      store_->cached(*map, *map, {.step = Step::samples, .first = map->number}, [&] {
+        const detail::Merged found = detail::origins(map->coords());
+        // Striding loses no sample, which is all that is known of traced rows.
+        const bool asks_root = !detail::is_real(found.coords) && map->root != map.get();
+        const MapRef shared =
+            asks_root ? store_->at(origin(map->root->key).key) : origin_with(*store_, found.coords);
+        store_->remember_origin(*map, shared);
+        const Grouping grouping = detail::group_by_index(shared->coords(), found.inverse);
+        return Tensors{grouping.point_to_voxel(), grouping.order(), grouping.offsets()};
+      });
+  const MapRef shared = store_->derived({.step = Step::origin, .first = map->number});
+  return {.key = store_->key_of(shared),
+          .samples = {Grouping::Trusted{}, shared->coords(), samples[0], samples[1], samples[2]}};
 }
 
 Key CoordinateManager::origin() {
-  const Transaction transaction(*this);
-  TORCH_CHECK(!maps_.empty(), "origin: the coordinate manager has no map");
+  const MakingForCache making;
   std::vector<Tensor> sets;
-  for (const Map& map : maps_) {
-    if (map.source < 0) {  // A derived map has no sample of its own.
-      sets.push_back(detail::origins(map.coords).coords);
+  for (const MapRef& map : store_->all()) {
+    if (map->root == map.get()) {  // A strided map has no sample of its own.
+      sets.push_back(detail::origins(map->coords()).coords);
     }
   }
-  return origin_with(detail::unite(sets).coords).key;
+  TORCH_CHECK(!sets.empty(), "origin: the coordinate manager has no map");
+  return store_->key_of(origin_with(*store_, detail::unite(sets).coords));
+}
+
+Key CoordinateManager::origin_of(const Tensor& coords) {
+  const MakingForCache making;
+  return store_->key_of(origin_with(*store_, detail::origins(checked(coords)).coords));
 }
 
 CoordinateManager::Union CoordinateManager::unite(const std::vector<Key>& keys) {
-  const Transaction transaction(*this);
   TORCH_CHECK(!keys.empty(), "union: keys must not be empty");
-  Key wanted{Axes(dimension_, 0), "union"};
-  std::vector<Tensor> sets;
-  Axes sizes;
+  Key name{Axes(dimension_, 0), "union"};
+  Recipe recipe{.step = Step::unite, .first = 0};
+  std::vector<MapRef> inputs;
+  std::vector<c10::SymInt> sizes;
   for (const Key& key : keys) {
-    sizes.push_back(sets.emplace_back(map_of(key).coords).size(0));
-    std::ranges::transform(wanted.tensor_stride, key.tensor_stride, wanted.tensor_stride.begin(),
+    const Map& input = *inputs.emplace_back(store_->at(key));
+    sizes.push_back(input.size());
+    recipe.geometry.push_back(static_cast<int32_t>(input.number));
+    std::ranges::transform(name.tensor_stride, key.tensor_stride, name.tensor_stride.begin(),
                            std::gcd<int64_t, int64_t>);
   }
-  const detail::Merged merged = detail::unite(sets);
-  return {.key = add({.key = wanted, .coords = merged.coords}).key,
-          .rows = merged.inverse.split_with_sizes(sizes)};
+  std::optional<detail::Merged> merged;
+  const auto merge = [&]() -> const detail::Merged& {
+    std::vector<Tensor> sets;
+    std::ranges::transform(inputs, std::back_inserter(sets), &Map::coords);
+    return merged ? *merged : merged.emplace(detail::unite(sets));
+  };
+  const MakingForCache making;
+  MapRef united = store_->derived(recipe);
+  if (!united) {
+    united = store_->add({.name = name,
+                          .coords = merge().coords,
+                          .source = source_of_union(inputs, name.tensor_stride),
+                          .is_on_grid = std::ranges::all_of(inputs, &Map::is_on_grid),
+                          .recipe = recipe});
+  }
+  const Tensors places =
+      store_->cached(*united, *united, recipe, [&] { return Tensors{merge().inverse}; });
+  return {.key = store_->key_of(united), .rows = places[0].split_with_sizes_symint(sizes)};
 }
 
 CoordinateManager::Pruned CoordinateManager::prune(const Key& key, const Tensor& mask) {
-  const Transaction transaction(*this);
-  const Map& map = map_of(key);
-  const Argument rows("prune", "the map", map.coords);
+  const MakingForCache making;
+  const MapRef map = store_->at(key);
+  const Argument rows("prune", "the map", map->coords());
   Argument("prune", "mask", mask).dims(1).dtype(at::kBool).same_rows(rows).same_device(rows);
-  const Tensor index = mask.nonzero().flatten();
-  const Map& kept = add({.key = {key.tensor_stride, "pruned"},
-                         .coords = map.coords.index_select(0, index),
-                         .source = map.number});
-  return {.key = kept.key, .index = index};
-}
-
-Tensor CoordinateManager::search(Map& map, const Tensor& queries,
-                                 const std::vector<int32_t>& offsets) {
-  if (!map.plan) {
-    map.plan = search_plan_impl(map.coords);
-  }
-  return neighbor_search_impl(map.coords, *map.plan, queries, offsets);
-}
-
-CoordinateManager::KernelMap& CoordinateManager::cached_map(const Key& fine, const Key& coarse,
-                                                            const KernelRegion& region,
-                                                            bool with_reverse) {
-  Map& sources = map_of(fine);
-  const Map& targets = map_of(coarse);
-  const bool is_identity = &sources == &targets && region.is_point(dimension_);
-  if (!is_identity) {
-    check_has_grid(fine);
-  }
-  const std::pair geometry(targets.number, region.offsets(fine.tensor_stride));
-  const int64_t volume = std::ssize(geometry.second) / dimension_;
-  const int64_t rows = std::max(with_reverse ? sources.coords.size(0) : 0, targets.coords.size(0));
-  TORCH_CHECK(rows * volume <= kMaxTableEntries, "the ", rows, " rows times the ", volume,
-              " offsets of kernel_size must be at most ", kMaxTableEntries);
-  KernelMap& cached = sources.kernel_maps[geometry];
-  if (!cached.neighbors.defined()) {
-    cached.neighbors = is_identity ? at::arange(rows, sources.coords.options()).unsqueeze(1)
-                                   : search(sources, targets.coords, geometry.second);
-  }
-  if (with_reverse && !cached.reverse.defined()) {
-    cached.reverse = reverse_neighbors_impl(cached.neighbors, sources.coords.size(0));
-  }
-  return cached;
-}
-
-Tensor CoordinateManager::kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,
-                                     bool reversed) {
-  const Transaction transaction(*this);
-  const KernelMap& cached = cached_map(fine, coarse, region, reversed);
-  return reversed ? cached.reverse : cached.neighbors;
-}
-
-Tensor CoordinateManager::neighbors(const Key& key, const Tensor& coords,
-                                    const KernelRegion& region) {
-  const Transaction transaction(*this);
-  return search(map_of(key), checked(coords), region.offsets(key.tensor_stride));
-}
-
-CoordinateManager::Planned CoordinateManager::planned_map(const Key& fine, const Key& coarse,
-                                                          const KernelRegion& region, bool reversed,
-                                                          const TablePlanner& planner) {
-  const Transaction transaction(*this);
-  KernelMap& cached = cached_map(fine, coarse, region, reversed);
-  const Tensor& table = reversed ? cached.reverse : cached.neighbors;
-  const std::pair purpose(reversed, &planner);
-  if (!cached.plans.contains(purpose)) {
-    cached.plans.emplace(purpose, planner(table, map_of(reversed ? coarse : fine).coords.size(0)));
-  }
-  return {.table = table, .plan = cached.plans.at(purpose)};
-}
-
-Tensor CoordinateManager::locate(Map& map, const Tensor& coords, const Axes& cell) {
-  const auto [cells, inverse] = coarsen_impl(coords, cell);
-  return search(map, cells, std::vector<int32_t>(dimension_, 0)).flatten().index_select(0, inverse);
-}
-
-Tensor CoordinateManager::locate(const Key& key, const Tensor& coords) {
-  const Transaction transaction(*this);
-  return locate(map_of(key), checked(coords), key.tensor_stride);
-}
-
-Grouping CoordinateManager::cell_map(const Key& fine, const Key& coarse, at::IntArrayRef cell) {
-  const Transaction transaction(*this);
-  Map& children = map_of(fine);
-  Map& cells = map_of(coarse);
-  const std::pair geometry(cells.number, per_axis("the cell size", cell, dimension_));
-  if (const auto cached = children.cell_maps.find(geometry); cached != children.cell_maps.end()) {
-    return cached->second;
-  }
-  const auto known = children.parents.extract(geometry);
-  const Tensor parents = known ? known.mapped() : locate(cells, children.coords, geometry.second);
-  double places = 1;
-  for (int64_t axis = 0; axis < dimension_; ++axis) {
-    places *=
-        static_cast<double>(geometry.second[axis]) / std::max<int64_t>(fine.tensor_stride[axis], 1);
-  }
-  return children.cell_maps
-      .emplace(geometry, detail::group_by_index(cells.coords, parents, places > kCrowdedCell))
-      .first->second;
+  detail::refuse_recorded_sizes(mask);
+  const Tensor index = mask.nonzero().select(1, 0);
+  const MapRef kept = add_or_share(*store_, Step::prune, mask,
+                                   {.name = {key.tensor_stride, "pruned"},
+                                    .coords = map->coords().index_select(0, index),
+                                    .source = map.get(),
+                                    .is_on_grid = map->is_on_grid});
+  return {.key = store_->key_of(kept), .index = index};
 }
 
 }  // namespace voxops

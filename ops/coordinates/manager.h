@@ -2,12 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <deque>
-#include <map>
-#include <mutex>
+#include <memory>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "voxops/ops/coordinates/coordinates_impl.h"
@@ -18,11 +15,20 @@
 
 namespace voxops {
 
+namespace detail {
+class MapStore;
+}
+
 /// Owns sets of distinct int32 coordinates (sample, x1, ..., xD) on one device, called maps, and
 /// caches what is derived from them. Coordinates stay in the units of the finest grid.
 ///
-/// Row order is the same on every run and device. A failed call leaves the manager usable, and
-/// several threads may share one. Leave the tensors that it returns unchanged.
+/// A map that has an empty id, or comes from insert(), lives as long as the manager. Strided and
+/// expanded maps, tables and plans live as long as the maps that they come from. Any other map
+/// lives as long as its keys.
+///
+/// Row order is the same on every run and device. A failed call leaves the manager usable. Threads,
+/// streams and forked children may share one. The tensors that it returns are the cached ones:
+/// leave them unchanged.
 class VOXOPS_API CoordinateManager {
  public:
   using Key = CoordinateMapKey;
@@ -48,17 +54,26 @@ class VOXOPS_API CoordinateManager {
     at::Tensor table;
     std::vector<at::Tensor> plan;
   };
+  /// A table, and the handle of a plan for it as operators take it.
+  struct PlannedTable {
+    at::Tensor table;
+    at::Tensor plan;
+  };
+  using PlanOperator = at::Tensor (*)(const at::Tensor& table, const c10::SymInt& sources);
   /// A map without its caches. The numbers count maps in the order of records().
   struct Record {
     Key key;
     at::Tensor coords;
-    int64_t source = -1;  ///< the map that it was strided or pruned from
+    int64_t source = -1;  ///< the map that it was derived from
     int64_t root = -1;    ///< the map that striding alone derives it from; itself if none does
   };
 
   explicit CoordinateManager(int64_t dimension);
   /// Rebuilds a manager from another's records(), which may have been saved or moved.
   CoordinateManager(int64_t dimension, const std::vector<Record>& records);
+  CoordinateManager(const CoordinateManager&) = delete;
+  CoordinateManager& operator=(const CoordinateManager&) = delete;
+  ~CoordinateManager();
 
   int64_t dimension() const { return dimension_; }
   std::vector<Record> records() const;
@@ -74,6 +89,13 @@ class VOXOPS_API CoordinateManager {
   /// A new map of the distinct rows, by first occurrence. It gets another id if `id` is taken.
   Inserted insert(const at::Tensor& coords, at::IntArrayRef tensor_stride = 1,
                   const std::string& id = "");
+
+  /// insert(), for a map that lives only as long as its keys, unless it gets the empty id.
+  Inserted insert_temporary(const at::Tensor& coords, at::IntArrayRef tensor_stride = 1);
+
+  /// A temporary map of the distinct rows, for the output of a layer on the map `input`. A
+  /// transposed layer returns from it to that map. Equal rows get equal keys.
+  Key insert_target(const Key& input, const at::Tensor& coords, at::IntArrayRef tensor_stride);
 
   /// The map floored to `stride` times its tensor stride. Routes to the same stride share a key.
   Key stride(const Key& key, at::IntArrayRef stride, const std::string& id = "");
@@ -93,11 +115,14 @@ class VOXOPS_API CoordinateManager {
   Origin origin(const Key& key);
   /// The same for the samples of all maps together.
   Key origin();
+  /// The same for the samples of any rows, which need not be a map.
+  Key origin_of(const at::Tensor& coords);
 
-  /// The union, stably sorted by sample, at the strides' greatest common divisor.
+  /// The union, stably sorted by sample, at the strides' greatest common divisor. Equal lists of
+  /// keys share a map.
   Union unite(const std::vector<Key>& keys);
 
-  /// The rows where the bool `mask` is true, in their order.
+  /// The rows where the bool `mask` is true, in their order. Equal masks share a map.
   Pruned prune(const Key& key, const at::Tensor& mask);
 
   /// int32 [coarse rows, K]: the row of `fine` at each offset, scaled by its tensor stride, or -1.
@@ -112,50 +137,33 @@ class VOXOPS_API CoordinateManager {
   Planned planned_map(const Key& fine, const Key& coarse, const KernelRegion& region, bool reversed,
                       const TablePlanner& planner);
 
+  /// planned_map(), for a planner that is an operator. Only this form can be exported.
+  PlannedTable planned_table(const Key& fine, const Key& coarse, const KernelRegion& region,
+                             bool reversed, PlanOperator planner);
+
   /// Groups the rows of `fine` by the row of `coarse` whose cell of size `cell` holds them.
   Grouping cell_map(const Key& fine, const Key& coarse, at::IntArrayRef cell);
 
   /// int32 [N]: the row of the map whose cell holds each of `coords`, or -1.
   at::Tensor locate(const Key& key, const at::Tensor& coords);
 
+  /// Throws unless the rows are multiples of their tensor stride, which only labels those that a
+  /// caller inserts. It waits for the device at most once for each map.
+  void check_on_grid(const Key& key);
+
   /// The tensor stride of `key` multiplied or divided by `stride`, checked.
   Axes coarser_stride(const Key& key, at::IntArrayRef stride) const;
   Axes finer_stride(const Key& key, at::IntArrayRef stride) const;
 
- private:
-  struct KernelMap {
-    at::Tensor neighbors;
-    at::Tensor reverse;
-    std::map<std::pair<bool, const TablePlanner*>, std::vector<at::Tensor>> plans;
-  };
-  struct Map : Record {
-    int64_t number = -1;
-    std::optional<std::vector<at::Tensor>> plan{};
-    std::optional<Origin> origin{};
-    std::map<Axes, int64_t> strided{};  ///< on a root, by tensor stride
-    std::map<std::tuple<std::vector<int32_t>, Axes, bool>, int64_t> expanded{};
-    // By the coarse map's number and the geometry:
-    std::map<std::pair<int64_t, std::vector<int32_t>>, KernelMap> kernel_maps{};
-    std::map<std::pair<int64_t, Axes>, at::Tensor> parents{};
-    std::map<std::pair<int64_t, Axes>, Grouping> cell_maps{};
-  };
-  class Transaction;
+  /// For voxops' own bindings.
+  detail::MapStore& store() const { return *store_; }
 
-  int64_t number_of(const Key& key) const;
-  Map& map_of(const Key& key) { return maps_[number_of(key)]; }
-  Map& add(Record record);
-  Map& origin_with(const at::Tensor& coords);
+ private:
+  /// A caller's coordinates as int32, once they are known to suit this manager.
   at::Tensor checked(const at::Tensor& coords) const;
-  at::Tensor search(Map& map, const at::Tensor& queries, const std::vector<int32_t>& offsets);
-  KernelMap& cached_map(const Key& fine, const Key& coarse, const KernelRegion& region,
-                        bool with_reverse);
-  at::Tensor locate(Map& map, const at::Tensor& coords, const Axes& cell);
 
   int64_t dimension_;
-  uint64_t serial_;
-  mutable std::recursive_mutex mutex_;
-  std::deque<Map> maps_;
-  std::map<Key, int64_t> numbers_;
+  std::unique_ptr<detail::MapStore> store_;
 };
 
 }  // namespace voxops

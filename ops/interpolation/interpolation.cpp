@@ -3,13 +3,14 @@
 #include <ATen/OpMathType.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/tensor.h>
+#include <ATen/ops/ones_like.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/tracing.h"
 #include "voxops/ops/coordinates/coordinate_sets.h"
 #include "voxops/ops/interpolation/interpolation_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
@@ -50,20 +51,40 @@ Tensor weigh_kernel(const Tensor& features, const Tensor& table, const Tensor& w
 }
 using WeighCorners = detail::Operator<"_weigh_corners", weigh_kernel>;
 
+/// The gradient of the weights: each corner's row of `of_voxels`, times its point's row of
+/// `of_points`. It takes one corner at a time, so that no buffer grows with corners times channels.
+Tensor corner_products(const Tensor& of_voxels, const Tensor& of_points, const Tensor& table,
+                       const Tensor& weights) {
+  std::vector<Tensor> products;
+  const Tensor ones = at::ones_like(weights.narrow(1, 0, 1));
+  for (const Tensor& corner : table.split(1, 1)) {
+    const Tensor rows = WeighCorners::call(of_voxels, corner, ones, 0, /*adjoint=*/false);
+    products.push_back(widened(rows).mul(of_points).sum(1, /*keepdim=*/true));
+  }
+  return at::cat(products, 1);
+}
+
 struct WeighCornersGradient : torch::autograd::Function<WeighCornersGradient> {
   static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& table,
                         const Tensor& weights, const c10::SymInt& rows, bool adjoint) {
-    context->save_for_backward({table, weights});
+    context->save_for_backward({table, weights, weights.requires_grad() ? features : Tensor()});
     context->saved_data = {{"rows", adjoint ? rows : features.sym_size(0)}, {"adjoint", adjoint}};
     return WeighCorners::call_below_autograd(features, table, weights, rows, adjoint);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
+    const auto& [table, weights, features] = std::tie(saved[0], saved[1], saved[2]);
+    const bool adjoint = context->saved_data["adjoint"].toBool();
     variable_list result(5);
-    result[0] =
-        WeighCorners::call(grads[0], saved[0], saved[1], context->saved_data["rows"].toSymInt(),
-                           !context->saved_data["adjoint"].toBool());
+    if (context->needs_input_grad(0)) {
+      const c10::SymInt rows = context->saved_data["rows"].toSymInt();
+      result[0] = WeighCorners::call(grads[0], table, weights, rows, !adjoint);
+    }
+    if (context->needs_input_grad(2)) {
+      result[2] = adjoint ? corner_products(grads[0], features, table, weights)
+                          : corner_products(features, grads[0], table, weights);
+    }
     return result;
   }
 };
@@ -82,21 +103,24 @@ Cells cells_of(const char* op, const Tensor& points, const Tensor& features, con
       .columns(1 + dimension, 1 + dimension)
       .floating()
       .same_device(Argument(op, "features", features));
-  TORCH_CHECK(points.size(0) <= kMaxRows >> dimension, op, ": points must have at most ",
-              kMaxRows >> dimension, " rows in ", dimension, " dimensions, got ", points.size(0));
-  const Tensor exact =
-      points.detach().to(detail::has_float64(points.device()) ? at::kDouble : at::kFloat);
-  const Tensor steps = at::tensor(stride).to(exact.options());
+  // A symbolic size is checked when the operator runs.
+  const int64_t count = points.sym_size(0).maybe_as_int().value_or(0);
+  TORCH_CHECK(count <= kMaxRows >> dimension, op, ": points must have at most ",
+              kMaxRows >> dimension, " rows in ", dimension, " dimensions, got ", count);
+  const Tensor exact = points.to(detail::has_float64(points.device()) ? at::kDouble : at::kFloat);
+  const Tensor steps = detail::filled_with(stride, exact.options());
   const Tensor places = exact.slice(1, 1).div(steps);
-  const Tensor corners = at::cat({exact.narrow(1, 0, 1).round(), places.floor().mul(steps)}, 1);
-  TORCH_CHECK(corners.ge(INT32_MIN).logical_and(corners.lt(0x1p31)).all().item<bool>(), op,
-              ": points must be finite and fit in int32");
-  const Tensor shares = places.sub(places.floor()).to(at::toOpMathType(features.scalar_type()));
-  Tensor weights = shares.new_ones({points.size(0), 1});
+  const Tensor floors = places.detach().floor();
+  const Tensor corners = at::cat({exact.detach().narrow(1, 0, 1).round(), floors.mul(steps)}, 1);
+  const Tensor first_corners =
+      detail::require(corners.to(at::kInt), corners.ge(INT32_MIN).logical_and(corners.lt(0x1p31)),
+                      c10::str(op, ": points must be finite and fit in int32"));
+  const Tensor shares = places.sub(floors).to(at::toOpMathType(features.scalar_type()));
+  Tensor weights = shares.new_ones_symint({points.sym_size(0), 1});
   for (const Tensor& share : shares.split(1, 1)) {
     weights = at::cat({weights.mul(share.neg().add(1)), weights.mul(share)}, 1);
   }
-  return {.first_corners = corners.to(at::kInt), .weights = weights};
+  return {.first_corners = first_corners, .weights = weights};
 }
 
 }  // namespace
@@ -105,6 +129,7 @@ Interpolated interpolate(CoordinateManager& manager, const CoordinateMapKey& key
                          const Tensor& features, const Tensor& points) {
   manager.check_features("interpolate", "features", key, features);
   const Cells cells = cells_of("interpolate", points, features, manager.coarser_stride(key, 1));
+  manager.check_on_grid(key);
   const Tensor corners = manager.neighbors(key, cells.first_corners, KernelRegion::cell({2}));
   return {.features = WeighCorners::call(features, corners, cells.weights, 0, /*adjoint=*/false),
           .corners = corners,
@@ -119,11 +144,13 @@ Splatted splat(CoordinateManager& manager, const Tensor& points, const Tensor& f
   const Axes unit(manager.dimension(), 1);
   const Cells cells = cells_of("splat", points, features, unit);
   const KernelRegion cell = KernelRegion::cell({2});
-  const auto inserted = manager.insert(detail::dilate(cells.first_corners, cell.offsets(unit), {}));
+  const auto inserted =
+      manager.insert_temporary(detail::dilate(cells.first_corners, cell.offsets(unit), {}));
   const Tensor corners = manager.neighbors(inserted.key, cells.first_corners, cell);
-  return {.features = WeighCorners::call(features, corners, cells.weights, inserted.index.size(0),
-                                         /*adjoint=*/true),
-          .key = inserted.key};
+  return {
+      .features = WeighCorners::call(features, corners, cells.weights, inserted.index.sym_size(0),
+                                     /*adjoint=*/true),
+      .key = inserted.key};
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Points are floating rows (sample, x1, ..., xD), and get no gradient. A point's corners are the
+// Points are floating rows (sample, x1, ..., xD). A point's corners are the
 // 2^D cells floor(x / t) * t + {0, t} at the tensor stride t, the first axis fastest. A corner's
 // weight is the product of 1 - |x - corner| / t.
 
@@ -17,7 +17,8 @@ struct Interpolated {
   at::Tensor weights;   ///< [M, 2^D]
 };
 
-/// The weighted sum of the corners that are present. Differentiable in the features.
+/// The weighted sum of the corners that are present. Differentiable in the features and the
+/// points. On a border between cells, a point has the gradient of the upper one.
 VOXOPS_API Interpolated interpolate(CoordinateManager& manager, const CoordinateMapKey& key,
                                     const at::Tensor& features, const at::Tensor& points);
 
@@ -26,7 +27,7 @@ struct Splatted {
   CoordinateMapKey key;
 };
 
-/// Its adjoint, onto a new map of tensor stride 1 with every corner of every point.
+/// Its adjoint, onto a temporary map of tensor stride 1 with every corner of every point.
 VOXOPS_API Splatted splat(CoordinateManager& manager, const at::Tensor& points,
                           const at::Tensor& features);
 

@@ -1,11 +1,16 @@
 #include "voxops/ops/normalization/batch_norm.h"
 
-#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/addcmul.h>
+#include <ATen/ops/empty_like.h>
 #include <ATen/ops/native_batch_norm_backward.h>
+#include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "voxops/ops/common/derivative.h"
+#include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/operator.h"
+#include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/tracing.h"
 #include "voxops/ops/normalization/batch_norm_impl.h"
 
 namespace voxops {
@@ -15,71 +20,191 @@ using at::Tensor;
 using detail::BatchNormState;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
+using Triple = std::tuple<Tensor, Tensor, Tensor>;
+using Vectors = std::initializer_list<std::reference_wrapper<const Tensor>>;
 
-bool is_plain(const Tensor& tensor) {
-  return tensor.layout() == at::kStrided && !tensor.is_nested() && !tensor.is_meta() &&
-         !at::isTensorSubclassLike(tensor) && !tensor._fw_grad(/*level=*/0).defined();
+constexpr const char* kBatchNorm = "batch_norm";
+
+bool is_dense(const Tensor& tensor) {
+  return tensor.defined() && tensor.layout() == at::kStrided && !tensor.is_nested();
 }
 
-bool kernels_cover(const Tensor& features, const BatchNormState& state) {
+/// Whether the kernels take these features, with these vectors of one value for each channel.
+bool kernels_cover(const Tensor& features, Vectors vectors) {
+  if (!is_dense(features) || features.dim() != 2) {
+    return false;
+  }
   const at::ScalarType dtype = features.scalar_type();
-  const at::ScalarType kept_as = state.weight.scalar_type();
+  const int64_t channels = features.sym_size(1).guard_int(__FILE__, __LINE__);
+  const Tensor& first = *vectors.begin();
   const auto fits = [&](const Tensor& vector) {
-    return is_plain(vector) && vector.sizes() == features.sizes().slice(1) &&
-           vector.is_contiguous() && vector.scalar_type() == kept_as &&
-           vector.device() == features.device();
+    return is_dense(vector) && vector.dim() == 1 && vector.sym_size(0) == channels &&
+           vector.scalar_type() == first.scalar_type() && vector.device() == features.device();
   };
-  return is_plain(features) && features.dim() == 2 && features.size(0) >= 2 &&
-         features.size(0) <= kMaxRows && features.size(1) >= 1 &&
-         features.size(1) <= kMaxChannels &&
+  return channels >= 1 && channels <= kMaxChannels && std::ranges::all_of(vectors, fits) &&
          (dtype == at::kHalf || dtype == at::kBFloat16 || dtype == at::kFloat) &&
-         (kept_as == dtype || kept_as == at::kFloat) && fits(state.weight) && fits(state.bias) &&
-         fits(state.running_mean) && fits(state.running_var) && state.batches.numel() == 1 &&
-         state.batches.scalar_type() == at::kLong && state.batches.device() == features.device();
+         (first.scalar_type() == dtype || first.scalar_type() == at::kFloat);
 }
 
-struct BatchNorm : torch::autograd::Function<BatchNorm> {
+bool is_counter(const Tensor& batches, const Tensor& features) {
+  return is_dense(batches) && batches.sym_numel() == 1 && batches.scalar_type() == at::kLong &&
+         batches.device() == features.device();
+}
+
+void check_covered(const Tensor& features, Vectors vectors) {
+  Argument(kBatchNorm, "features", features).dims(2);
+  TORCH_CHECK(kernels_cover(features, vectors), kBatchNorm,
+              ": features must be float16, bfloat16 or float32, and the parameters must hold one "
+              "value for each channel, on their device, in their dtype or in float32");
+}
+
+Triple train_kernel(const Tensor& features, const Tensor& weight, const Tensor& bias,
+                    const Tensor& running_mean, const Tensor& running_var, const Tensor& batches,
+                    double momentum, double eps) {
+  check_covered(features, {weight, bias, running_mean, running_var});
+  TORCH_CHECK(is_counter(batches, features), kBatchNorm, ": batches must be one int64");
+  TORCH_CHECK_VALUE(features.size(0) != 1, kBatchNorm,
+                    ": features must have more than 1 row when training");
+  if (features.size(0) == 0) {
+    batches.add_(1);
+    return {features.new_empty(features.sizes()), at::zeros_like(weight, at::kFloat),
+            at::zeros_like(weight, at::kFloat)};
+  }
+  const Tensor mean = running_mean.contiguous();
+  const Tensor variance = running_var.contiguous();
+  Triple results =
+      batch_norm_forward_impl(features.contiguous(), weight.contiguous(), bias.contiguous(), mean,
+                              variance, batches, momentum, eps);
+  if (!mean.is_same(running_mean) || !variance.is_same(running_var)) {
+    running_mean.copy_(mean);
+    running_var.copy_(variance);
+  }
+  return results;
+}
+using TrainBatchNorm = detail::Operator<"_batch_norm", train_kernel>;
+
+Triple batch_norm_backward_kernel(const Tensor& grad, const Tensor& features, const Tensor& weight,
+                                  const Tensor& mean, const Tensor& inverse_deviation) {
+  check_covered(features, {weight});
+  Argument(kBatchNorm, "grad", grad).shape(features.sizes()).dtype(features.scalar_type());
+  Argument(kBatchNorm, "mean", mean).shape(weight.sizes()).dtype(at::kFloat);
+  Argument(kBatchNorm, "inverse_deviation", inverse_deviation)
+      .shape(weight.sizes())
+      .dtype(at::kFloat);
+  TORCH_CHECK_VALUE(features.size(0) != 1, kBatchNorm, ": features must not have exactly 1 row");
+  if (features.size(0) == 0) {
+    return {features.new_empty(features.sizes()), at::zeros_like(weight), at::zeros_like(weight)};
+  }
+  return batch_norm_backward_impl(grad.contiguous(), features.contiguous(), weight.contiguous(),
+                                  mean.contiguous(), inverse_deviation.contiguous());
+}
+using BatchNormBackward = detail::Operator<"_batch_norm_backward", batch_norm_backward_kernel>;
+
+struct BatchNormGradient : torch::autograd::Function<BatchNormGradient> {
+  /// The statistics go in and come out beside autograd, which has nothing to record for them.
+  static variable_list apply(const Tensor& features, const Tensor& weight, const Tensor& bias,
+                             const Tensor& running_mean, const Tensor& running_var,
+                             const Tensor& batches, double momentum, double eps) {
+    const BatchNormState state{weight, bias, running_mean, running_var, batches};
+    Triple results;
+    const Tensor output = Function::apply(features, weight, bias, state, momentum, eps, &results);
+    return {output, std::get<1>(results), std::get<2>(results)};
+  }
+
   static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& weight,
                         const Tensor& bias, const BatchNormState& state, double momentum,
-                        double eps) {
-    auto [output, mean, inverse_deviation] =
-        batch_norm_forward_impl(features, weight, bias, state.running_mean, state.running_var,
-                                state.batches, momentum, eps);
+                        double eps, Triple* results) {
+    auto& [output, mean, inverse_deviation] = *results =
+        TrainBatchNorm::call_below_autograd(features, weight, bias, state.running_mean,
+                                            state.running_var, state.batches, momentum, eps);
     context->save_for_backward({features, weight, mean, inverse_deviation});
     context->saved_data["eps"] = eps;
-    return output;
+    return std::move(output);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
-    variable_list result(6);
+    variable_list result(7);
     // Torch's has a derivative of its own.
     std::tie(result[0], result[1], result[2]) =
         c10::GradMode::is_enabled()
             ? at::native_batch_norm_backward(
                   grads[0], saved[0], saved[1].to(at::kFloat), {}, {}, saved[2], saved[3],
                   /*train=*/true, context->saved_data["eps"].toDouble(), {true, true, true})
-            : batch_norm_backward_impl(grads[0].contiguous(), saved[0].contiguous(), saved[1],
-                                       saved[2], saved[3]);
+            : BatchNormBackward::call_below_autograd(grads[0], saved[0], saved[1], saved[2],
+                                                     saved[3]);
     return result;
   }
 };
+
+/// With fixed statistics, batch norm is arithmetic that torch can differentiate.
+struct BatchNormArithmetic {
+  static Tensor apply(const Tensor& features, const Tensor& weight, const Tensor& bias,
+                      const Tensor& running_mean, const Tensor& running_var, double eps) {
+    check_covered(features, {weight, bias, running_mean, running_var});
+    const Tensor scale = widened(running_var).add(eps).rsqrt().mul(weight);
+    return at::addcmul(bias, widened(features).sub(running_mean), scale).to(features.scalar_type());
+  }
+};
+
+Tensor inference_kernel(const Tensor& features, const Tensor& weight, const Tensor& bias,
+                        const Tensor& running_mean, const Tensor& running_var, double eps) {
+  if (is_dense(features) && features.dim() == 2 && features.size(0) < 2) {
+    return BatchNormArithmetic::apply(features, weight, bias, running_mean, running_var, eps)
+        .contiguous();
+  }
+  check_covered(features, {weight, bias, running_mean, running_var});
+  return batch_norm_inference_impl(features.contiguous(), weight.contiguous(), bias.contiguous(),
+                                   running_mean.contiguous(), running_var.contiguous(), eps);
+}
+using InferBatchNorm = detail::Operator<"_batch_norm_inference", inference_kernel>;
+
+/// Eager calls leave to torch what it does better: few rows, for which it has the messages, the
+/// gradient with fixed statistics, forward-mode derivatives and function transforms.
+bool is_left_to_torch(const Tensor& features, const BatchNormState& state, bool training) {
+  const auto is_unusual = [](const Tensor& tensor) {
+    return tensor.is_meta() || !detail::is_real(tensor) || tensor._fw_grad(/*level=*/0).defined();
+  };
+  return std::ranges::any_of(
+             Vectors{features, state.weight, state.bias, state.running_mean, state.running_var},
+             is_unusual) ||
+         features.size(0) < 2 || features.size(0) > kMaxRows ||
+         (!training && needs_derivative(features, state.weight, state.bias));
+}
 
 }  // namespace
 
 std::optional<Tensor> detail::try_batch_norm(const Tensor& features, const BatchNormState& state,
                                              bool training, double momentum, double eps) {
-  if (!kernels_cover(features, state) || !(eps > 0)) {
+  const auto& [weight, bias, running_mean, running_var, batches] = state;
+  if (!kernels_cover(features, {weight, bias, running_mean, running_var}) ||
+      !is_counter(batches, features) || !(eps > 0)) {
+    return std::nullopt;
+  }
+  const bool is_traced = features.key_set().has(c10::DispatchKey::Python) && !is_real(features);
+  if (!is_traced && is_left_to_torch(features, state, training)) {
     return std::nullopt;
   }
   if (training) {
-    return BatchNorm::apply(features.contiguous(), state.weight, state.bias, state, momentum, eps);
+    return std::get<0>(TrainBatchNorm::call(features, weight, bias, running_mean, running_var,
+                                            batches, momentum, eps));
   }
-  if (needs_derivative(features, state.weight, state.bias)) {
-    return std::nullopt;
-  }
-  return batch_norm_inference_impl(features.contiguous(), state.weight, state.bias,
-                                   state.running_mean, state.running_var, eps);
+  return InferBatchNorm::call(features, weight, bias, running_mean, running_var, eps);
+}
+
+TORCH_LIBRARY_FRAGMENT(voxops, library) {
+  library.set_python_module("voxops._ops.normalization");
+  TrainBatchNorm::define<BatchNormGradient>(
+      library, {"(Tensor features, Tensor weight, Tensor bias, Tensor(a!) running_mean,"
+                " Tensor(b!) running_var, Tensor(c!) batches, float momentum, float eps)"
+                " -> (Tensor output, Tensor mean, Tensor inverse_deviation)"});
+  BatchNormBackward::define(
+      library,
+      {"(Tensor grad, Tensor features, Tensor weight, Tensor mean,"
+       " Tensor inverse_deviation) -> (Tensor of_features, Tensor of_weight, Tensor of_bias)"});
+  InferBatchNorm::define<BatchNormArithmetic>(
+      library, {"(Tensor features, Tensor weight, Tensor bias, Tensor running_mean,"
+                " Tensor running_var, float eps) -> Tensor"});
 }
 
 }  // namespace voxops

@@ -43,7 +43,9 @@ Pooled pool(CoordinateManager& manager, const Key& key, const Tensor& features,
   const Grouping cells = manager.cell_map(key, coarse, manager.coarser_stride(key, stride));
   return {.features = dynamic_scatter(features, cells, options.reduce),
           .key = coarse,
-          .counts = options.with_counts ? cells.offsets().diff() : Tensor()};
+          .counts = options.with_counts
+                        ? cells.offsets().slice(0, 1).sub(cells.offsets().slice(0, 0, -1))
+                        : Tensor()};
 }
 
 Pooled pool_transpose(CoordinateManager& manager, const Key& key, const Tensor& features,
@@ -60,6 +62,9 @@ Pooled pool_transpose(CoordinateManager& manager, const Key& key, const Tensor& 
                                         stride, options.expand_coordinates);
   if (!by_cell) {
     return pool_through_tables(manager, fine, key, features, options, /*transposed=*/true);
+  }
+  if (fine != key) {
+    manager.check_on_grid(key);
   }
   // A row has one contributor at most, so the mean is the sum.
   const Grouping cells = manager.cell_map(fine, key, key.tensor_stride);

@@ -3,7 +3,9 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/operator.h"
+#include "voxops/ops/coordinates/neighbor_tables.h"
 #include "voxops/ops/pool/pool_impl.h"
 
 namespace voxops {
@@ -52,13 +54,14 @@ struct PoolWindowsGradient : torch::autograd::Function<PoolWindowsGradient> {
   static variable_list forward(AutogradContext* context, const Tensor& features,
                                const Tensor& neighbors, const OptionalTensor& reverse,
                                std::string_view reduce) {
-    TORCH_CHECK(reverse.has_value(), kPool, ": a gradient needs the reverse table");
+    const Tensor table =
+        reverse ? *reverse : detail::reverse_neighbors(neighbors, features.sym_size(0));
     auto [output, counts, winners] =
-        PoolWindows::call_below_autograd(features, neighbors, reverse, reduce);
-    context->save_for_backward({*reverse, counts, winners});
+        PoolWindows::call_below_autograd(features, neighbors, table, reduce);
+    context->save_for_backward({table, counts, winners});
     context->saved_data["reduce"] = std::string(reduce);
     context->set_materialize_grads(false);
-    return {output, counts, winners};
+    return {output, counts, reverse ? winners : winners.new_empty_symint({0, winners.sym_size(1)})};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
@@ -67,6 +70,33 @@ struct PoolWindowsGradient : torch::autograd::Function<PoolWindowsGradient> {
     if (grads[0].defined()) {
       result[0] = PoolWindowsBackward::call(grads[0], saved[0], saved[1], saved[2],
                                             context->saved_data["reduce"].toStringView());
+    }
+    return result;
+  }
+};
+
+/// The gradient is linear, and its adjoint is the pooling itself with the winners held fixed.
+struct PoolBackwardGradient : torch::autograd::Function<PoolBackwardGradient> {
+  static Tensor forward(AutogradContext* context, const Tensor& grad, const Tensor& reverse,
+                        const Tensor& counts, const Tensor& winners, std::string_view reduce) {
+    context->save_for_backward({reverse, counts, winners});
+    context->saved_data["reduce"] = std::string(reduce);
+    return PoolWindowsBackward::call_below_autograd(grad, reverse, counts, winners, reduce);
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    const variable_list saved = context->get_saved_variables();
+    const auto& [reverse, counts, winners] = std::tie(saved[0], saved[1], saved[2]);
+    const std::string_view reduce = context->saved_data["reduce"].toStringView();
+    const Tensor neighbors = detail::reverse_neighbors(reverse, counts.sym_size(0));
+    variable_list result(5);
+    if (reduce == "max") {
+      // A winner is a column of the table. Counting rows from 1 turns an empty window's 0 into a
+      // gap.
+      const Tensor rows = detail::gather_winners(neighbors.t().add(1), winners.t()).t().sub(1);
+      result[0] = detail::gather_winners(grads[0], rows);
+    } else {
+      result[0] = std::get<0>(PoolWindows::call(grads[0], neighbors, reverse, reduce));
     }
     return result;
   }
@@ -88,9 +118,9 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
   PoolWindows::define<PoolWindowsGradient>(
       library, {"(Tensor features, Tensor neighbors, Tensor? reverse, str reduce)"
                 " -> (Tensor output, Tensor counts, Tensor winners)"});
-  PoolWindowsBackward::define(library,
-                              {"(Tensor grad, Tensor reverse, Tensor counts, Tensor winners,"
-                               " str reduce) -> Tensor"});
+  PoolWindowsBackward::define<PoolBackwardGradient>(
+      library, {"(Tensor grad, Tensor reverse, Tensor counts, Tensor winners,"
+                " str reduce) -> Tensor"});
 }
 
 }  // namespace voxops

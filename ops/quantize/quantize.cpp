@@ -62,11 +62,10 @@ std::tuple<Tensor, Tensor, Tensor> quantize_integers(Tensor rows, std::vector<do
 
 std::tuple<Tensor, Tensor, Tensor> quantize_points_kernel(const Tensor& points,
                                                           at::ArrayRef<double> voxel_size,
-                                                          at::ScalarType coord_dtype) {
+                                                          bool as_int64) {
   const Argument argument("quantize", "points", points);
   argument.dims(2).columns(1, kMaxColumns);
-  TORCH_CHECK(is_index(coord_dtype), "quantize: coord_dtype must be int32 or int64, got ",
-              name_of(coord_dtype));
+  const at::ScalarType coord_dtype = as_int64 ? at::kLong : at::kInt;
   std::vector<double> sizes = size_per_axis(voxel_size, points);
   if (at::isIntegralType(points.scalar_type(), /*includeBool=*/false)) {
     TORCH_CHECK(points.scalar_type() != at::kUInt64, "quantize: points must not be uint64");
@@ -124,8 +123,10 @@ std::tuple<OptionalTensor, OptionalTensor, Tensor, Tensor, Tensor> quantize_kern
   }
 
   const at::ScalarType natural = points.scalar_type() == at::kLong ? at::kLong : at::kInt;
-  auto [coords, index, inverse] =
-      QuantizePoints::call(points, voxel_size, coord_dtype.value_or(natural));
+  const at::ScalarType dtype = coord_dtype.value_or(natural);
+  TORCH_CHECK(is_index(dtype), "quantize: coord_dtype must be int32 or int64, got ",
+              name_of(dtype));
+  auto [coords, index, inverse] = QuantizePoints::call(points, voxel_size, dtype == at::kLong);
   OptionalTensor voxel_features;
   if (features && reduce == "first") {
     voxel_features = features->index_select(0, index);
@@ -158,7 +159,7 @@ Quantized quantize(const Tensor& points, at::ArrayRef<double> voxel_size,
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
   library.set_python_module("voxops._ops.quantize");
   FindUniqueRows::define(library, {"(Tensor rows) -> (Tensor index, Tensor inverse)"});
-  QuantizePoints::define(library, {"(Tensor points, float[] voxel_size, ScalarType coord_dtype)"
+  QuantizePoints::define(library, {"(Tensor points, float[] voxel_size, bool as_int64)"
                                    " -> (Tensor coords, Tensor index, Tensor inverse)"});
   VoxelLabels::define(
       library, {"(Tensor labels, Tensor index, Tensor inverse, int ignore_label) -> Tensor"});

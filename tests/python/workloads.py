@@ -1,5 +1,6 @@
 """Every operator on one cloud, for tests that compare runs or watch resources."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -72,6 +73,25 @@ def run_python(code, *arguments, **environment):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+_MALLINFO2 = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in _MALLINFO2.split()]
+
+
+def bytes_in_use(device):
+    """What the process has allocated and not freed, on the host and on the device together."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _MallocInfo
+    on_host = mallinfo()
+    return (
+        on_host.uordblks
+        + on_host.hblkhd
+        + (torch.cuda.memory_allocated() if device == "cuda" else 0)
+    )
 
 
 def sparse(values, device="cpu", **options):

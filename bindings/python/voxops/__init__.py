@@ -15,9 +15,12 @@ from voxops._ops.scatter import Grouping, Scattered, dynamic_scatter, group_poin
 from voxops._ops.voxelize import Voxels, dynamic_voxelize, hard_voxelize
 from voxops._runtime.backends import Backend, backends, load_backend
 from voxops._runtime.backends import load_installed_backends as _load_installed_backends
+from voxops._runtime.flops import serve_flop_counter as _serve_flop_counter
 from voxops._runtime.moved_modules import serve_moved_modules as _serve_moved_modules
-from voxops._runtime.naming import publish_classes as _publish_classes
+from voxops._runtime.naming import publish as _publish
+from voxops._runtime.naming import publish_class as _publish_class
 from voxops._sparse.field import TensorField
+from voxops._sparse.field_key import FieldKey as _FieldKey
 from voxops._sparse.functions import cat, to_sparse, to_sparse_all
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
@@ -63,10 +66,25 @@ __all__ = [
     "union",
     "unique_rows",
 ]
-_publish_classes(__name__)
+_publish(__name__)
+_publish_class(_FieldKey, __name__)
 _serve_moved_modules()
+_serve_flop_counter()
 _torch.serialization.add_safe_globals(
-    [CoordinateManager, CoordinateMapKey, Grouping, QuantizationMode, SparseTensor, TensorField]
+    [
+        CoordinateManager,
+        CoordinateMapKey,
+        Grouping,
+        KernelRegion,
+        QuantizationMode,
+        Quantized,
+        Scattered,
+        SparseTensor,
+        TensorField,
+        UniqueRows,
+        Voxels,
+        _FieldKey,
+    ]
 )
 # Loading now, and not at the first call, lets forked workers inherit the backends.
 _load_installed_backends()

@@ -21,8 +21,10 @@ def differentiable_calls(name, device, dtype):
     ]
 
 
-each_differentiable = pytest.mark.parametrize(
-    "name", [name for name in SAMPLES if differentiable_calls(name, "cpu", torch.float32)]
+DIFFERENTIABLE = [name for name in SAMPLES if differentiable_calls(name, "cpu", torch.float32)]
+each_differentiable = pytest.mark.parametrize("name", DIFFERENTIABLE)
+each_exact = pytest.mark.parametrize(
+    "name", [name for name in DIFFERENTIABLE if torch.float64 in SAMPLES[name].dtypes]
 )
 
 
@@ -36,12 +38,29 @@ def as_function_of_leaves(name, arguments):
     return function
 
 
-@each_differentiable
+@each_exact
 def test_gradcheck(name, device):
     for arguments in differentiable_calls(name, device, torch.float64):
         assert floating_outputs(name, arguments)
         assert torch.autograd.gradcheck(
             as_function_of_leaves(name, arguments), leaves_in(arguments)
+        )
+
+
+@each_exact
+def test_gradgradcheck(name, device):
+    for arguments in differentiable_calls(name, device, torch.float64):
+        function = as_function_of_leaves(name, arguments)
+        assert torch.autograd.gradgradcheck(function, leaves_in(arguments), fast_mode=True)
+
+
+@each_exact
+def test_a_differentiable_gradient_is_the_usual_one(name, device):
+    for arguments in differentiable_calls(name, device, torch.float64):
+        leaves, output = leaves_in(arguments), floating_outputs(name, arguments)[0]
+        usual = torch.autograd.grad(output, leaves, output, retain_graph=True)
+        torch.testing.assert_close(
+            torch.autograd.grad(output, leaves, output, create_graph=True), usual
         )
 
 

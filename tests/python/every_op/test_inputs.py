@@ -29,8 +29,8 @@ SAME_VALUES = {
 def test_the_layout_changes_nothing(name, device):
     for arguments in calls_of(name, device):
         want = results_of(name, arguments)
-        for place, key, value in places_in(arguments):
-            if torch.is_tensor(value) and key not in SAMPLES[name].plans:
+        for place, _, value in places_in(arguments):
+            if torch.is_tensor(value):
                 for change in SAME_VALUES.values():
                     laid_out = changed(arguments, [(place, change)])
                     outputs = outputs_of(name, laid_out)

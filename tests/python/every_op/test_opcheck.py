@@ -5,7 +5,6 @@ import torch
 
 from sampled import OPERATORS, calls_of
 from voxops._testing import SAMPLES
-from voxops._testing.case import FLOATS
 
 
 def opcheck(name, arguments, checks):
@@ -15,8 +14,11 @@ def opcheck(name, arguments, checks):
     assert set(torch.library.opcheck(operator, values, test_utils=checks).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [(n, dtype) for n in OPERATORS if n in SAMPLES for dtype in SAMPLES[n].dtypes],
+    ids=str,
+)
 def test_opcheck(name, dtype, device):
     checks = ["test_schema", "test_faketensor", "test_aot_dispatch_dynamic"]
     if device != "sim":  # Torch has this check for its own devices only.

@@ -114,3 +114,33 @@ def test_a_grouping_is_saved_and_moved(device):
     grouping = torch.load(io.BytesIO(file.getvalue())).to(device)
     got = voxops.dynamic_scatter(torch.tensor([[1.0], [2], [4]], device=device), grouping, "sum")
     assert (got.features.tolist(), got.coords.tolist()) == ([[2], [5]], [[1], [3]])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.int8, torch.int64], ids=str)
+def test_quantize_takes_a_batch(dtype, device):
+    clouds = [torch.randint(-9, 9, (n % 5, 2)).to(device, dtype) for n in range(300)]
+    features = [torch.randn(len(cloud), 3, device=device) for cloud in clouds]
+    got = voxops.quantize(clouds, (2, 3), features=features, reduce="sum")
+    alone = [
+        voxops.quantize(c, (2, 3), features=f, reduce="sum")
+        for c, f in zip(clouds, features, strict=True)
+    ]
+    assert got.coords.tolist() == [
+        [n, *cell] for n, q in enumerate(alone) for cell in q.coords.tolist()
+    ]
+    torch.testing.assert_close(got.features, torch.cat([q.features for q in alone]))
+    assert torch.equal(got.inverse[got.index], torch.arange(len(got.index), device=device))
+
+
+def test_a_batch_of_arrays_gives_arrays():
+    clouds = [np.zeros((2, 1)), np.ones((1, 1))]
+    got = voxops.quantize(clouds, labels=np.array([4, 4, 7]))
+    assert (type(got.coords), got.coords.tolist(), got.labels.tolist()) == (
+        np.ndarray,
+        [[0, 0], [1, 1]],
+        [4, 7],
+    )
+    with pytest.raises(ValueError, match="features must have the rows of each cloud"):
+        voxops.quantize(clouds, features=clouds[::-1])
+    with pytest.raises(ValueError, match="voxel_size must hold 1 or 1"):
+        voxops.quantize(clouds, (1, 1))

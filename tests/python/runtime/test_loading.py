@@ -47,14 +47,7 @@ def test_flushing_denormals_after_the_first_call():
     assert_same_bits(sums(4), kept)
 
 
-def pooled(features, coords):
-    return voxops.pool(voxops.SparseTensor(features, coords), 3).F
-
-
 def test_no_table_receives_a_tensor_without_memory():
-    features, coords = torch.ones(2, 1), torch.tensor([[0, 0], [0, 1]], dtype=torch.int32)
-    with FakeTensorMode() as mode, pytest.raises(RuntimeError, match="memory"):
-        pooled(mode.from_tensor(features), mode.from_tensor(coords))
-    with pytest.raises(RuntimeError, match="memory"):
-        torch.func.functionalize(pooled)(features, coords)
-    assert pooled(features, coords).tolist() == [[1], [1]]
+    """mmcv's functions fill buffers, so they reach a table with no operator between."""
+    with FakeTensorMode(), pytest.raises(RuntimeError, match="no memory to read"):
+        voxops._C.dynamic_point_to_voxel_forward(torch.ones(2, 1), torch.ones(2, 1).int(), "sum")

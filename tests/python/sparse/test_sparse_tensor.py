@@ -88,7 +88,7 @@ def test_arithmetic_on_different_maps(device):
     assert list(line(a - b).items()) == [(0, 2), (1, 2), (2, -4)]
     assert line(a * b) == {0: 0, 1: 3, 2: 0}
     assert line(a / b) == {0: float("inf"), 1: 3, 2: 0}
-    for wrong in (lambda: a + 1, lambda: a + sparse({0: 1}, device), lambda: ME.cat(a, b)):
+    for wrong in (lambda: a + None, lambda: a + sparse({0: 1}, device), lambda: ME.cat(a, b)):
         with pytest.raises(AssertionError):
             wrong()
     with pytest.raises(AssertionError, match="equal"):

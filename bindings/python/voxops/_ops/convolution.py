@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.library import register_fake
 
 from voxops._runtime.arguments import Ints, as_ints, check_tensors
-from voxops._runtime.fake import Tensors, empty
+from voxops._runtime.fake import empty, plan_handle
+from voxops._runtime.flops import count_flops
 from voxops._runtime.native import extension
 from voxops._runtime.opaque import opaque
+from voxops._runtime.tracing import is_traced
 from voxops._sparse.region import Kernel, as_region
 from voxops._sparse.target import Target, Window, check_sparse, target_key
 from voxops._sparse.tensor import SparseTensor
@@ -37,7 +39,7 @@ def run_convolution(
         x._F,
         weight,
         window=window,
-        target=None if target is None else target_key(x, target, window)._native,
+        target=None if target is None else target_key(x, target, window),
         groups=groups,
         bias=bias,
         residual=residual,
@@ -103,6 +105,14 @@ def _sum_rows(rows: Tensor) -> Tensor:
     return empty(rows, rows.shape[1])
 
 
+def _plan(table: Tensor, sources: int) -> Tensor:
+    return plan_handle()
+
+
+register_fake("voxops::_convolution_plan", _plan)
+register_fake("voxops::_convolution_pairs", _plan)
+
+
 @register_fake("voxops::_convolve")
 def _convolve(
     features: Tensor,
@@ -119,13 +129,44 @@ def _convolve(
 
 @register_fake("voxops::_convolve_backward_input")
 def _convolve_backward_input(
-    grad: Tensor, weight: Tensor, groups: int, reverse: Tensor, plan: Tensors, mirrored: bool
+    grad: Tensor, weight: Tensor, groups: int, reverse: Tensor, plan: Tensor | None, mirrored: bool
 ) -> Tensor:
     return empty(grad, reverse.shape[0], groups * weight.shape[1])
 
 
 @register_fake("voxops::_convolve_backward_weight")
 def _convolve_backward_weight(
-    features: Tensor, grad: Tensor, weight: Tensor, groups: int, neighbors: Tensor, pairs: Tensors
+    features: Tensor, grad: Tensor, groups: int, neighbors: Tensor, pairs: Tensor | None
 ) -> Tensor:
-    return empty(weight, *weight.shape)
+    return empty(features, neighbors.shape[1], features.shape[1] // groups, grad.shape[1])
+
+
+def _products(table: Tensor, sources: int) -> int:
+    """The pairs of rows that a table relates. A traced table counts as full."""
+    return table.numel() if is_traced(table) else int(((table >= 0) & (table < sources)).sum())
+
+
+@count_flops("_convolve")
+def _forward_flops(
+    features: Tensor,
+    weight: Tensor,
+    groups: int,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    relu: bool,
+    neighbors: Tensor,
+    *plans: object,
+) -> int:
+    return 2 * _products(neighbors, features.shape[0]) * weight.shape[1] * weight.shape[2]
+
+
+@count_flops("_convolve_backward_input")
+def _input_flops(grad: Tensor, weight: Tensor, groups: int, reverse: Tensor, *plans: object) -> int:
+    return 2 * _products(reverse, grad.shape[0]) * weight.shape[1] * weight.shape[2]
+
+
+@count_flops("_convolve_backward_weight")
+def _weight_flops(
+    features: Tensor, grad: Tensor, groups: int, neighbors: Tensor, *plans: object
+) -> int:
+    return 2 * _products(neighbors, features.shape[0]) * features.shape[1] // groups * grad.shape[1]

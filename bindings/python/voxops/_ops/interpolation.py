@@ -17,7 +17,7 @@ def interpolate(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The values [M, C] at `points`, each point's 2^D corners as rows or -1, and their weights."""
     check_tensors(points=points)
-    return extension.interpolate(manager._native, key._native, features, points)
+    return extension.interpolate(manager._native, manager._unwrap(key), features, points)
 
 
 @opaque

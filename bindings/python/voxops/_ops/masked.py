@@ -8,7 +8,9 @@ from torch.library import register_fake
 
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._runtime.fake import Tensors, empty
+from voxops._runtime.flops import count_flops
 from voxops._runtime.native import ops
+from voxops._runtime.tracing import is_traced
 
 
 def masked_conv2d(
@@ -55,3 +57,18 @@ def _masked_conv2d_backward(
     return tuple(
         g if wanted else empty(grad, 0) for g, wanted in zip(gradients, settings[-1], strict=True)
     )
+
+
+@count_flops("masked_conv2d")
+def _forward_flops(input: Tensor, mask: Tensor, weight: Tensor, *settings: object) -> int:
+    """A traced mask counts as full."""
+    active = mask.numel() if is_traced(mask) else int((mask > 0).sum())
+    return 2 * active * (input.shape[0] if mask.shape[0] == 1 else 1) * weight.numel()
+
+
+@count_flops("_masked_conv2d_backward")
+def _backward_flops(
+    grad: Tensor, input: Tensor, mask: Tensor, weight: Tensor, *settings: Any
+) -> int:
+    of_input, of_weight, _ = settings[-1]
+    return (int(of_input) + int(of_weight)) * _forward_flops(input, mask, weight)

@@ -32,7 +32,7 @@ def run_pooling(
         x.coordinate_map_key._native,
         x._F,
         window=window,
-        target=None if target is None else target_key(x, target, window)._native,
+        target=None if target is None else target_key(x, target, window),
         reduce=reduce,
         with_counts=with_counts,
     )
@@ -109,7 +109,7 @@ def pool_transpose(
 def global_pool(x: SparseTensor | TensorField, reduce: str = "mean") -> SparseTensor:
     """One row for each sample that has any, ascending, at the coordinates (sample, 0, ..., 0)."""
     if isinstance(x, TensorField):
-        origin, samples = x._per_sample()
+        origin, samples = x.coordinate_manager._samples_of(x._field_key)
         pooled = reduced(x.F, samples, x.coordinate_manager.size(origin), reduce)
         return SparseTensor(pooled, None, 1, origin, x.coordinate_manager)
     check_sparse(x)

@@ -1,15 +1,21 @@
 """Unique rows, and quantization of points into the cells that they occupy."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 import torch
 from torch import Tensor
 from torch.library import register_fake
 
-from voxops._runtime.arguments import Array, Floats, as_floats, as_tensor, like
+from voxops._runtime.arguments import Array, Floats, as_floats, as_tensor, join_clouds, like
 from voxops._runtime.fake import Tensors, data_dependent_size, empty
 from voxops._runtime.native import ops
+
+Arrays = Array | Sequence[Array]
+
+
+def _is_batch(values: Arrays) -> TypeGuard[Sequence[Array]]:
+    return isinstance(values, (list, tuple))
 
 
 class UniqueRows(NamedTuple):
@@ -42,12 +48,45 @@ def unique_rows(rows: Array) -> UniqueRows:
     return UniqueRows(like(rows, index), like(rows, inverse))
 
 
+def _batch_of(clouds: Sequence[Array], voxel_size: list[float]) -> tuple[Tensor, list[float]]:
+    """The points after a column of their sample's number, and the sizes after a 1 for it."""
+    joined, sizes = join_clouds([as_tensor("each of points", cloud) for cloud in clouds])
+    axes = joined.shape[1]
+    if len(voxel_size) not in (1, axes):
+        raise ValueError(f"voxel_size must hold 1 or {axes} values, got {voxel_size}")
+    if joined.element_size() < 4 and joined.dtype != torch.bool:  # It could not count the samples.
+        joined = joined.float() if joined.is_floating_point() else joined.int()
+    samples = torch.cat([joined.new_full((size, 1), n) for n, size in enumerate(sizes)])
+    return torch.cat([samples, joined], 1), [1.0, *voxel_size * (axes // len(voxel_size))]
+
+
+def _per_point(name: str, values: Arrays | None, clouds: Arrays) -> Tensor | None:
+    """One tensor, from one for all points or from one for each cloud of a batch."""
+    if values is None:
+        return None
+    if not (_is_batch(values) and _is_batch(clouds)):
+        return as_tensor(name, cast(Array, values))
+    parts = [as_tensor(f"each of {name}", part) for part in values]
+    rows, wanted = ([part.shape[:1] for part in batch] for batch in (parts, clouds))
+    if rows != wanted:
+        raise ValueError(f"{name} must have the rows of each cloud of points, {wanted}, got {rows}")
+    return torch.cat(parts)
+
+
+def _like(original: Arrays | None, result: Tensor) -> Any:
+    return (
+        None
+        if original is None
+        else like(original[0] if _is_batch(original) else cast(Array, original), result)
+    )
+
+
 def quantize(
-    points: Array,
+    points: Arrays,
     voxel_size: Floats = 1.0,
     *,
-    features: Array | None = None,
-    labels: Array | None = None,
+    features: Arrays | None = None,
+    labels: Arrays | None = None,
     reduce: str = "first",
     ignore_label: int = -100,
     coord_dtype: torch.dtype | None = None,
@@ -56,41 +95,47 @@ def quantize(
 
     Args:
         points: [N, D], floating or integer. A point that is not finite, or whose cell does not fit
-            `coord_dtype`, is an error.
+            `coord_dtype`, is an error. A list of clouds is a batch, whose cells gain a leading
+            sample column. Its features and labels may be lists too, and `index` and `inverse`
+            count the points of all clouds in turn.
         voxel_size: One size, or one per column.
         features: [N, ...], to be reduced over each cell. Gradients reach them.
         labels: Integer [N]. A cell whose points disagree gets `ignore_label`.
         reduce: 'first' for any features; 'sum', 'mean' or 'max' for a floating [N, C].
         coord_dtype: torch.int32 or torch.int64. By default int32, and int64 for int64 points.
     """
+    sizes = as_floats("voxel_size", voxel_size)
+    if _is_batch(points):
+        joined, sizes = _batch_of(points, sizes)
+    else:
+        joined = as_tensor("points", cast(Array, points))
     cell_features, cell_labels, coords, index, inverse = ops.quantize.default(
-        as_tensor("points", points),
-        as_floats("voxel_size", voxel_size),
-        None if features is None else as_tensor("features", features),
-        None if labels is None else as_tensor("labels", labels),
+        joined,
+        sizes,
+        _per_point("features", features, points),
+        _per_point("labels", labels, points),
         reduce,
         ignore_label,
         coord_dtype,
     )
     return Quantized(
-        like(points, coords),
-        like(points, index),
-        like(points, inverse),
-        None if features is None else like(features, cell_features),
-        None if labels is None else like(labels, cell_labels),
+        _like(points, coords),
+        _like(points, index),
+        _like(points, inverse),
+        _like(features, cell_features),
+        _like(labels, cell_labels),
     )
 
 
 @register_fake("voxops::unique_rows")
 def _unique_rows(rows: Tensor) -> Tensors:
-    index = empty(rows, data_dependent_size(), dtype=torch.int64)
+    index = empty(rows, data_dependent_size(rows.shape[0]), dtype=torch.int64)
     return index, empty(index, rows.shape[0])
 
 
 @register_fake("voxops::_quantize_points")
-def _quantize_points(
-    points: Tensor, voxel_size: Sequence[float], coord_dtype: torch.dtype
-) -> Tensors:
+def _quantize_points(points: Tensor, voxel_size: Sequence[float], as_int64: bool) -> Tensors:
+    coord_dtype = torch.int64 if as_int64 else torch.int32
     index, inverse = _unique_rows(points)
     return empty(points, index.shape[0], points.shape[1], dtype=coord_dtype), index, inverse
 

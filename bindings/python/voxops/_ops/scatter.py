@@ -93,7 +93,7 @@ def _group_by_index(point_to_voxel: Tensor, voxels: int) -> Tensors:
 
 @register_fake("voxops::group_points")
 def _group_points(coords: Tensor) -> Tensors:
-    voxels = data_dependent_size()
+    voxels = data_dependent_size(coords.shape[0])
     point_to_voxel = empty(coords, coords.shape[0], dtype=torch.int32)
     voxel_coords = empty(coords, voxels, coords.shape[1])
     return voxel_coords, point_to_voxel, *_group_by_index(point_to_voxel, voxels)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.library import register_fake
 
-from voxops._runtime.arguments import Floats, as_floats
+from voxops._runtime.arguments import Floats, as_floats, join_clouds
 from voxops._runtime.fake import Tensors, data_dependent_size, empty
 from voxops._runtime.native import ops
 
@@ -32,13 +32,7 @@ def _join(points: Clouds) -> tuple[Tensor, list[int] | None]:
         return points, None
     if not isinstance(points, Sequence) or not all(isinstance(c, Tensor) for c in points):
         raise TypeError(f"points must be a tensor or a list of them, got {type(points).__name__}")
-    kinds = [(cloud.dim(), cloud.shape[1:], cloud.dtype, cloud.device) for cloud in points]
-    if not kinds or any(kind != kinds[0] or kind[0] != 2 for kind in kinds):
-        raise ValueError(
-            "points must hold one or more [N, C] clouds of one width, dtype and device, got "
-            f"{[(list(cloud.shape), cloud.dtype, str(cloud.device)) for cloud in points[:8]]}"
-        )
-    return torch.cat(list(points)), [cloud.shape[0] for cloud in points]
+    return join_clouds(points)
 
 
 def _as_coords(coords: Tensor, coord_dtype: torch.dtype) -> Tensor:
@@ -109,7 +103,7 @@ def _hard_voxelize(
     max_voxels: int | None = None,
     sample_sizes: Sequence[int] | None = None,
 ) -> Tensors:
-    voxels = data_dependent_size()
+    voxels = data_dependent_size(points.shape[0])
     coords = empty(points, voxels, 3 if sample_sizes is None else 4, dtype=torch.int32)
     slots = empty(points, voxels, max_points, points.shape[1])
     return slots, coords, empty(coords, voxels), empty(coords, points.shape[0])

@@ -9,6 +9,8 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from voxops._runtime.tracing import require
+
 Array = Tensor | npt.NDArray[Any]
 Ints = int | Sequence[int] | Array
 Floats = float | Sequence[float] | Array
@@ -32,6 +34,17 @@ def like(original: Array, result: Tensor) -> Any:
     return result if isinstance(original, Tensor) else result.cpu().numpy()
 
 
+def join_clouds(points: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
+    """The clouds of a batch one after another, and the number of points in each."""
+    kinds = [(cloud.dim(), cloud.shape[1:], cloud.dtype, cloud.device) for cloud in points]
+    if not kinds or any(kind != kinds[0] or kind[0] != 2 for kind in kinds):
+        raise ValueError(
+            "points must hold one or more [N, C] clouds of one width, dtype and device, got "
+            f"{[(list(cloud.shape), cloud.dtype, str(cloud.device)) for cloud in points[:8]]}"
+        )
+    return torch.cat(list(points)), [cloud.shape[0] for cloud in points]
+
+
 def as_floats(name: str, values: Floats) -> list[float]:
     """A number or a flat sequence of numbers, as a list."""
     plain: Any = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
@@ -42,13 +55,18 @@ def as_floats(name: str, values: Floats) -> list[float]:
         raise TypeError(f"{name} must be a number or a sequence of them, got {values!r}") from None
 
 
+def _whole(value: Any) -> int:
+    is_whole_float = isinstance(value, (float, np.floating)) and float(value).is_integer()
+    return int(value) if is_whole_float else operator.index(value)
+
+
 def as_ints(name: str, values: Ints) -> list[int]:
     """A whole number or a flat sequence of them, as a list."""
     if type(values) is int and values.bit_length() <= 63:  # The usual case, on every layer's path.
         return [values]
     plain: Any = values.tolist() if isinstance(values, (Tensor, np.ndarray)) else values
     try:
-        ints = [operator.index(v) for v in (plain if isinstance(plain, Sequence) else [plain])]
+        ints = [_whole(v) for v in (plain if isinstance(plain, Sequence) else [plain])]
     except TypeError:
         raise TypeError(f"{name} must be an int or a sequence of them, got {values!r}") from None
     if any(value.bit_length() > 63 for value in ints):
@@ -58,7 +76,7 @@ def as_ints(name: str, values: Ints) -> list[int]:
 
 def accumulator_of(dtype: torch.dtype) -> torch.dtype:
     """The dtype that a floating one accumulates in: itself, unless it has half precision."""
-    return torch.promote_types(dtype, torch.float32)
+    return torch.float64 if dtype == torch.float64 else torch.float32
 
 
 def widened(values: Tensor) -> Tensor:
@@ -70,9 +88,8 @@ def floor_to_int32(name: str, values: Tensor) -> Tensor:
     if values.dtype == torch.int32:
         return values
     cells = widened(values.detach()).floor() if values.is_floating_point() else values.long()
-    if not ((cells >= -(2**31)) & (cells < 2**31)).all():
-        raise ValueError(f"{name} must be finite and fit in int32")
-    return cells.int()
+    fits = (cells >= -(2**31)) & (cells < 2**31)
+    return require(cells.int(), fits, f"{name} must be finite and fit in int32")
 
 
 def check_tensors(optional: dict[str, object] | None = None, **required: object) -> None:

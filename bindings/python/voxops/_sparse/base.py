@@ -1,29 +1,54 @@
-import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar, overload
 
 import torch
 from torch import Tensor
 
+from voxops._runtime.native import extension
+from voxops._runtime.opaque import opaque
+from voxops._runtime.tracing import is_traced, sizes_agree
+from voxops._sparse.arithmetic import Arithmetic
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
-from voxops._sparse.rows import rows_per_sample
+from voxops._sparse.rows import sorted_by_sample
 
-Operation = Callable[[Tensor, Tensor], Tensor]
 Rows = TypeVar("Rows", bound="FeatureRows")
 
 
-class FeatureRows:
+class FeatureRows(Arithmetic):
     """What sparse tensors and fields share: a row of features for each row of coordinates."""
 
-    _F: Tensor
     coordinate_manager: CoordinateManager
     quantization_mode: QuantizationMode
 
     @property
-    def C(self) -> Tensor:
-        """[N, 1 + D]: the sample, then the position."""
+    def _coordinates(self) -> Tensor:
+        """The rows that operators see. They are shared, and never reach a caller."""
         raise NotImplementedError
+
+    def _copy_coordinates(self) -> Tensor:
+        return self._coordinates.clone()
+
+    @opaque
+    def _remembered(self, name: str, make: Callable[[], tuple[Tensor, Any]]) -> tuple[Tensor, Any]:
+        """A tensor that follows from the coordinates, with any facts about it. This object makes it
+        once, and may then read it on any stream."""
+        source, memory = self._coordinates, vars(self).setdefault("_memory", {})
+        if name in memory and memory[name][0] is source:
+            return memory[name][1].read(), memory[name][2]
+        tensor, facts = make()
+        if is_traced(tensor) == is_traced(source) and not extension.is_capturing(tensor):
+            memory[name] = source, extension.Cached(tensor), facts
+        return tensor, facts
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_memory"}
+
+    @property
+    def C(self) -> Tensor:
+        """[N, 1 + D]: the sample, then the position. Editing it changes nothing else."""
+        return self._remembered("C", lambda: (self._copy_coordinates(), None))[0]
 
     @property
     def F(self) -> Tensor:
@@ -38,7 +63,12 @@ class FeatureRows:
     def coordinates(self) -> Tensor:
         return self.C
 
+    @property
+    def _manager(self) -> CoordinateManager:
+        return self.coordinate_manager
+
     features, dimension = F, D
+    _C, _D = C, D  # MinkowskiEngine's users read these, and `_manager`.
 
     @property
     def shape(self) -> torch.Size:
@@ -56,15 +86,18 @@ class FeatureRows:
     def requires_grad(self) -> bool:
         return self._F.requires_grad
 
-    def size(self) -> torch.Size:
-        return self._F.shape
+    def get_device(self) -> int:
+        return self._F.get_device()
+
+    @overload
+    def size(self, dim: None = None) -> torch.Size: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> torch.Size | int:
+        return self._F.shape if dim is None else self._F.size(dim)
 
     def __len__(self) -> int:
         return len(self._F)
-
-    def _sibling(self: Rows, features: Tensor) -> Rows:
-        """`with_features`, for features that are known to fit."""
-        raise NotImplementedError
 
     def with_features(self: Rows, features: Tensor) -> Rows:
         """Other features on the same rows."""
@@ -73,54 +106,27 @@ class FeatureRows:
         check_rows(features, self._F)
         return self._sibling(features)
 
-    # Arithmetic, with a torch tensor or with another of the same class.
-
-    def _shares_rows_with(self, other: object) -> bool:
-        raise NotImplementedError
-
-    def _combine_unaligned(self: Rows, other: Rows, operation: Operation) -> Rows:
-        raise AssertionError("the fields must share their coordinate_field_map_key")
-
-    def _combine(self: Rows, other: "Tensor | Rows", operation: Operation) -> Rows:
-        if isinstance(other, Tensor):
-            return self.with_features(operation(self._F, other))
-        if self._shares_rows_with(other):
-            return self._sibling(operation(self._F, other._F))
-        return self._combine_unaligned(other, operation)
-
-    def _update(self: Rows, other: "Tensor | Rows", operation: Operation) -> Rows:
-        if not isinstance(other, Tensor) and not self._shares_rows_with(other):
-            raise AssertionError("an in-place operation needs equal coordinate_map_keys")
-        operation(self._F, other if isinstance(other, Tensor) else other._F)
-        return self
-
-    def __add__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._combine(other, operator.add)
-
-    def __sub__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._combine(other, operator.sub)
-
-    def __mul__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._combine(other, operator.mul)
-
-    def __truediv__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._combine(other, operator.truediv)
-
-    def __iadd__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._update(other, operator.iadd)
-
-    def __isub__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._update(other, operator.isub)
-
-    def __imul__(self: Rows, other: "Tensor | Rows") -> Rows:
-        return self._update(other, operator.imul)
-
     # One entry per sample from 0 to the largest, with the rows in their order.
+
+    def _sorted_by_sample(self) -> tuple[Tensor, list[int]]:
+        """The rows sorted by sample, and where each sample's start and the last one's end."""
+
+        def sort() -> tuple[Tensor, list[int]]:
+            samples = self._coordinates[:, 0]
+            order, counts = sorted_by_sample(
+                samples.round().int() if samples.is_floating_point() else samples
+            )
+            return order, [0, *accumulate(counts)]
+
+        return self._remembered("samples", sort)
 
     @property
     def decomposition_permutations(self) -> list[Tensor]:
-        samples = self.C[:, 0]
-        return rows_per_sample(samples.round().int() if samples.is_floating_point() else samples)
+        order, starts = self._sorted_by_sample()
+        own = order.clone()
+        return [own[start:end] for start, end in pairwise(starts)]
+
+    _batchwise_row_indices = decomposition_permutations
 
     @property
     def decomposed_coordinates(self) -> list[Tensor]:
@@ -133,18 +139,48 @@ class FeatureRows:
 
     @property
     def decomposed_coordinates_and_features(self) -> tuple[list[Tensor], list[Tensor]]:
-        samples = self.decomposition_permutations
-        return [self.C[r, 1:] for r in samples], [self._F.index_select(0, r) for r in samples]
+        return self.decomposed_coordinates, self.decomposed_features
+
+    def _rows_at(self, batch_index: int) -> Tensor:
+        order, starts = self._sorted_by_sample()
+        sample = range(len(starts) - 1)[batch_index]
+        return order[starts[sample] : starts[sample + 1]]
 
     def coordinates_and_features_at(self, batch_index: int) -> tuple[Tensor, Tensor]:
-        rows = self.decomposition_permutations[batch_index]
-        return self.C[rows, 1:], self._F.index_select(0, rows)
+        return self.coordinates_at(batch_index), self.features_at(batch_index)
 
     def coordinates_at(self, batch_index: int) -> Tensor:
-        return self.coordinates_and_features_at(batch_index)[0]
+        return self.C[self._rows_at(batch_index), 1:]
 
     def features_at(self, batch_index: int) -> Tensor:
-        return self.coordinates_and_features_at(batch_index)[1]
+        return self._F.index_select(0, self._rows_at(batch_index))
+
+    # As for a torch tensor, these leave the object as it is.
+
+    def _with_moved(self: Rows, features: Tensor) -> Rows:
+        """These features on the same rows, which follow them to their device."""
+        raise NotImplementedError
+
+    def to(self: Rows, *arguments: Any, **options: Any) -> Rows:
+        """As `Tensor.to` for the features. Another device gets a copy of the manager."""
+        return self._with_moved(self._F.to(*arguments, **options))
+
+    def clone(self: Rows) -> Rows:
+        return self._with_moved(self._F.clone())
+
+    def cpu(self: Rows) -> Rows:
+        return self.to("cpu")
+
+    def cuda(
+        self: Rows, device: torch.device | int | str | None = None, non_blocking: bool = False
+    ) -> Rows:
+        return self._with_moved(self._F.cuda(device, non_blocking))
+
+    def half(self: Rows) -> Rows:
+        return self.to(torch.float16)
+
+    def bfloat16(self: Rows) -> Rows:
+        return self.to(torch.bfloat16)
 
     # As in MinkowskiEngine, these change the object.
 
@@ -189,14 +225,15 @@ def checked_inputs(
     if coordinates is not None:
         check_rows(features, coordinates)
     if requires_grad is not None and requires_grad != features.requires_grad:
-        features = features.detach().requires_grad_(requires_grad)
+        # As in MinkowskiEngine, a caller who asks for a gradient finds it on their own tensor.
+        features = features.requires_grad_() if requires_grad else features.detach()
     return features, coordinates
 
 
 def check_rows(features: Tensor, coordinates: Tensor) -> None:
-    if features.dim() != 2 or features.shape[0] != coordinates.shape[0]:
+    if features.dim() != 2 or not sizes_agree(features.shape[0], coordinates.shape[0]):
         raise ValueError(
-            f"features must have a row for each of the {len(coordinates)} coordinates, "
+            f"features must have a row for each of the {coordinates.shape[0]} coordinates, "
             f"got shape {list(features.shape)}"
         )
     if features.device != coordinates.device:

@@ -1,40 +1,66 @@
 """Sparse tensors as torch's dense and COO tensors."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from voxops._ops.quantize import unique_rows
 from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.tracing import is_traced, require
 from voxops._sparse.base import FeatureRows
 
 
-def _corner(name: str, value: Ints, stride: Tensor) -> Tensor:
-    corner = torch.tensor(as_ints(name, value.flatten() if isinstance(value, Tensor) else value))
-    if len(corner) not in (1, len(stride)) or bool((corner % stride).any()):
+def _on_host(values: list[int]) -> Tensor:
+    return torch.tensor(values, device="cpu").int()
+
+
+def _spacing(tensor_stride: list[int]) -> list[int]:
+    return [max(step, 1) for step in tensor_stride]  # An origin map has stride 0.
+
+
+def _corner(name: str, value: Ints, stride: list[int]) -> list[int]:
+    given = as_ints(name, value.flatten() if isinstance(value, Tensor) else value)
+    corner = given * len(stride) if len(given) == 1 else given
+    if len(corner) != len(stride) or any(c % step for c, step in zip(corner, stride, strict=True)):
         raise ValueError(
-            f"{name} must hold {len(stride)} multiples of the tensor stride {stride.tolist()}, "
-            f"got {corner.tolist()}"
+            f"{name} must hold {len(stride)} multiples of the tensor stride {stride}, got {given}"
         )
-    return corner.expand(len(stride))
+    return corner
 
 
-def _spacing(tensor_stride: list[int]) -> Tensor:
-    return torch.tensor(tensor_stride).clamp_min(1)  # An origin map has stride 0.
+def _indices(x: FeatureRows, name: str, low: list[int], step: list[int]) -> Tensor:
+    """int64 [N, 1 + D]: each row's sample, and its cell on a grid that starts at `low`."""
+    lows, steps = torch.tensor([[0, *low], [1, *step]], device=x.device)
+    positions = x._coordinates - lows
+    cells = positions // steps
+    cells = require(cells, cells >= 0, f"coordinates must not lie below {name} {low} or sample 0")
+    if max(step) > 1 and (is_traced(cells) or bool((positions % steps).any())):
+        is_alone = unique_rows(cells).inverse == torch.arange(cells.shape[0], device=x.device)
+        message = "several coordinates share a cell of the tensor stride; do not contract it"
+        cells = require(cells, is_alone, message)
+    return cells
 
 
-def _indices(x: FeatureRows, name: str, low: Tensor, step: Tensor) -> tuple[Tensor, list[int]]:
-    """Each row's int64 index (sample, x1, ..., xD), and the smallest shape that holds them."""
-    positions = x.C[:, 1:] - low.to(x.device)
-    cells = torch.cat([x.C[:, :1], positions // step.to(x.device)], 1)
-    if len(cells) == 0:
-        return cells, [0] * (1 + x.D)
-    if int(cells.min()) < 0:
-        raise ValueError(f"coordinates must not lie below {name} {low.tolist()} or sample 0")
-    if bool((positions % step.to(x.device)).any()) and len(unique_rows(cells).index) < len(cells):
-        raise ValueError(
-            "several coordinates share a cell of the tensor stride; do not contract it"
-        )
-    return cells, (cells.amax(0) + 1).tolist()
+def _extent(cells: Tensor) -> list[Any]:
+    """The smallest shape that holds the cells, which is all zeros if there are none."""
+    extent: list[Any] = torch.nn.functional.pad(cells + 1, (0, 0, 0, 1)).amax(0).tolist()
+    for size in extent:
+        torch._check(size >= 0)
+    return extent
+
+
+def _checked_sizes(x: FeatureRows, cells: Tensor, shape: torch.Size) -> tuple[Tensor, list[Any]]:
+    """The cells once they are known to fit the shape, and that shape without its channels."""
+    sizes = [*shape[:1], *shape[2:]]
+    if is_traced(cells) and len(sizes) == cells.shape[1]:
+        fits = torch.stack([cells[:, axis] < size for axis, size in enumerate(sizes)])
+        return require(cells, fits, "shape must be large enough for every row"), sizes
+    extent = _extent(cells)
+    if len(sizes) != len(extent) or any(a < b for a, b in zip(sizes, extent, strict=True)):
+        needed = [extent[0], x.shape[1], *extent[1:]]
+        raise ValueError(f"shape must be at least {needed}, got {shape}")
+    return cells, sizes
 
 
 def to_grid(
@@ -46,18 +72,17 @@ def to_grid(
 ) -> tuple[Tensor, Tensor, Tensor]:
     stride = _spacing(tensor_stride)
     low = _corner("min_coordinate", 0 if min_coordinate is None else min_coordinate, stride)
-    cells, extent = _indices(
-        x, "min_coordinate", low, stride if contract else torch.ones_like(stride)
-    )
-    if shape is None and len(x) == 0:
-        raise ValueError("an empty tensor needs a shape")
-    sizes = extent if shape is None else [*shape[:1], *shape[2:]]
-    if len(sizes) != len(extent) or any(a < b for a, b in zip(sizes, extent, strict=True)):
-        needed = [extent[0], x.shape[1], *extent[1:]]
-        raise ValueError(f"shape must be at least {needed}, got {shape}")
+    cells = _indices(x, "min_coordinate", low, stride if contract else [1] * x.D)
+    if shape is None:
+        has_rows = torch.full((), cells.shape[0], device="cpu") > 0
+        cells = require(cells, has_rows, "an empty tensor needs a shape")
+        sizes = _extent(cells)
+    else:
+        cells, sizes = _checked_sizes(x, cells, shape)
     grid = x.F.new_zeros(sizes[0], x.shape[1], *sizes[1:])
-    grid.movedim(1, -1)[cells.unbind(1)] = x.F
-    return grid, low.int()[None], torch.tensor(tensor_stride, dtype=torch.int32)
+    samples, *positions = cells.unbind(1)
+    grid[(samples, slice(None), *positions)] = x.F
+    return grid, _on_host(low)[None], _on_host(tensor_stride)
 
 
 def to_coo(
@@ -68,16 +93,22 @@ def to_coo(
     contract: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     stride = _spacing(tensor_stride)
-    step = stride if contract else torch.ones_like(stride)
+    step = stride if contract else [1] * x.D
     if min_coords is None:
-        min_coords = x.C[:, 1:].amin(0).cpu() // stride * stride if len(x) else 0
+        least = x._coordinates[:, 1:].amin(0).tolist() if len(x) else [0] * x.D
+        min_coords = [c // s * s for c, s in zip(least, stride, strict=True)]
     low = _corner("min_coords", min_coords, stride)
-    cells, extent = _indices(x, "min_coords", low, step)
+    cells = _indices(x, "min_coords", low, step)
+    extent = _extent(cells)
     if max_coords is not None:
-        sizes = (_corner("max_coords", max_coords, stride) - low) // step + 1
-        if bool((sizes < torch.tensor(extent[1:])).any()):
+        high = _corner("max_coords", max_coords, stride)
+        sizes = [(b - a) // s + 1 for a, b, s in zip(low, high, step, strict=True)]
+        if any(size < needed for size, needed in zip(sizes, extent[1:], strict=True)):
             raise ValueError(f"coordinates must not lie above max_coords {max_coords}")
-        extent[1:] = sizes.tolist()
+        extent[1:] = sizes
     # The cells are in range. sparse_coo_tensor warns of unchecked ones whatever it is told.
-    coo = torch.ops.aten._sparse_coo_tensor_unsafe(cells.T, x.F, (*extent, x.shape[1]))
-    return coo, (low // step).int(), torch.tensor(tensor_stride, dtype=torch.int32)
+    coo = torch.ops.aten._sparse_coo_tensor_unsafe(
+        cells.T, x.F, (*extent, x.shape[1]), device=x.device
+    )
+    first_cell = [c // s for c, s in zip(low, step, strict=True)]
+    return coo, _on_host(first_cell), _on_host(tensor_stride)

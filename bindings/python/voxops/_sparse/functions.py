@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
 from voxops._runtime.arguments import check_tensors
+from voxops._runtime.tracing import require
 from voxops._sparse.base import FeatureRows, Rows
 from voxops._sparse.tensor import SparseTensor
 
@@ -52,6 +53,21 @@ def to_sparse(
     grid = _channels_last(x, format)
     cells = (grid != 0).any(-1).nonzero()
     return SparseTensor(grid[cells.unbind(1)], cells.int(), device=device)
+
+
+def cells_of_grid(grid: Tensor, coordinates: Tensor) -> SparseTensor:
+    """The cells of a [B, C, X1, ...] grid at these coordinates."""
+    cells = _channels_last(grid, None)
+    sizes = cells.shape[:-1]
+    message = f"coordinates must be [N, {len(sizes)}] cells of a grid of shape {list(grid.shape)}"
+    if (
+        coordinates.dim() != 2
+        or coordinates.shape[1] != len(sizes)
+        or coordinates.is_floating_point()
+    ):
+        raise ValueError(message)
+    is_inside = (coordinates >= 0) & (coordinates < coordinates.new_tensor(sizes))
+    return SparseTensor(cells[require(coordinates, is_inside, message).unbind(1)], coordinates)
 
 
 def dense_coordinates(shape: Sequence[int]) -> Tensor:

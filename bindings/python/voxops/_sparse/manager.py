@@ -4,22 +4,35 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxops._runtime.arguments import Array, Ints, as_ints
+from voxops._runtime.arguments import Array, Ints, as_ints, check_tensors
 from voxops._runtime.native import extension
 from voxops._runtime.opaque import opaque_methods
+from voxops._sparse.field_key import FieldKey
 from voxops._sparse.key import CoordinateMapKey
+from voxops._sparse.maps import KeyOrStride, Maps
 from voxops._sparse.modes import RegionType
-from voxops._sparse.region import Kernel, as_region
-from voxops._sparse.rows import rows_per_sample
+from voxops._sparse.rows import first_points, rows_per_sample
 
 _FORMAT = 1
-KeyOrStride = CoordinateMapKey | Ints
+
+
+def moved_records(records: list[Any], device: torch.device | str) -> list[Any]:
+    return [
+        (stride, name, None if coords is None else coords.to(device=device), source, root)
+        for stride, name, coords, source, root in records
+    ]
+
+
+def _field(key: object) -> FieldKey:
+    if not isinstance(key, FieldKey):
+        raise TypeError(f"the field's key must be its coordinate_field_map_key, got {key!r}")
+    return key
 
 
 @opaque_methods
-class CoordinateManager:
+class CoordinateManager(Maps):
     """Owns sets of distinct int32 coordinates (sample, x1, ..., xD), called maps, on one device,
-    and caches what is derived from them. Leave the tensors that it returns unchanged.
+    and caches what is derived from them. The tensors that it returns are the caller's own.
 
     The arguments after `D` are MinkowskiEngine's, and have no effect.
     """
@@ -35,70 +48,47 @@ class CoordinateManager:
         self.D = D
         self._native = extension.Manager.restore(D, [])
 
-    def _wrap(self, key: extension.MapKey) -> CoordinateMapKey:
-        return CoordinateMapKey._issued(key, self.D)
+    # Copies hold the maps that it keeps, and how they derive from each other. Any other map travels
+    # with its keys. The caches are built again.
 
-    def _unwrap(self, key: KeyOrStride) -> extension.MapKey:
-        if isinstance(key, CoordinateMapKey):
-            return key._native
-        stride = as_ints("the key or tensor stride", key)
-        return extension.MapKey(stride * self.D if len(stride) == 1 else stride, "")
+    def to(self, device: torch.device | str) -> "CoordinateManager":
+        """A copy on `device`. Its maps have the same names."""
+        moved = CoordinateManager(self.D)
+        records = moved_records(self._native.records(), device)
+        moved._native = extension.Manager.restore(self.D, records)
+        return moved
 
-    def get_coordinates(self, key: KeyOrStride) -> Tensor:
-        """int32 [N, 1 + D]. A tensor stride stands for the key with that stride and no id."""
-        return self._native.coordinates(self._unwrap(key))
+    def _moved_with(
+        self, key: CoordinateMapKey | None, device: torch.device
+    ) -> tuple["CoordinateManager", Any]:
+        """A copy on `device` with what a tensor on the map `key` needs, and its key there."""
+        moved = CoordinateManager(self.D)
+        records = moved_records(self._native.kept_records(), device)
+        moved._native = extension.Manager.restore(self.D, records)
+        if key is None:
+            return moved, None
+        held = moved_records(key._native.held_records(), device)
+        return moved, moved._wrap(moved._native.adopt(extension.MapKey(*key.get_key()), held))
 
-    def size(self, key: KeyOrStride) -> int:
-        return self.get_coordinates(key).shape[0]
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": _FORMAT, "dimension": self.D, "maps": self._native.kept_records()}
 
-    def insert_and_map(
-        self, coordinates: Tensor, tensor_stride: Ints = 1, string_id: str = ""
-    ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
-        """A new map of the distinct rows, with the (index, inverse) of `voxops.unique_rows`."""
-        stride = as_ints("tensor_stride", tensor_stride)
-        key, index, inverse = self._native.insert(coordinates, stride, string_id)
-        return self._wrap(key), (index, inverse)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _FORMAT:
+            raise ValueError("this coordinate manager was saved by a newer voxops")
+        self.D = state["dimension"]
+        self._native = extension.Manager.restore(self.D, state["maps"])
 
-    def stride(self, key: CoordinateMapKey, stride: Ints, string_id: str = "") -> CoordinateMapKey:
-        """The map floored to `stride` times its tensor stride."""
-        steps = as_ints("stride", stride)
-        return self._wrap(self._native.stride(self._unwrap(key), steps, string_id))
+    def __repr__(self) -> str:
+        keys = [self._wrap(key) for key in self._native.living_keys()]
+        maps = [f"{key.get_key()}: {self.size(key)} rows" for key in keys]
+        return f"CoordinateManager(D={self.D}, maps=[{', '.join(maps)}])"
 
-    def expand(
-        self, key: CoordinateMapKey, kernel: Kernel, stride: Ints = 1, *, transposed: bool = False
-    ) -> CoordinateMapKey:
-        """Every cell of the strided grid whose window holds a row of the map.
+    # MinkowskiEngine's views of the maps.
 
-        If `transposed`, every row plus every offset, on the finer grid.
-        """
-        region, steps = as_region(kernel)._native, as_ints("stride", stride)
-        return self._wrap(self._native.expand(self._unwrap(key), region, steps, transposed))
-
-    def prune(self, key: CoordinateMapKey, mask: Tensor) -> tuple[CoordinateMapKey, Tensor]:
-        """A new map of the rows where `mask` is true, and those rows."""
-        kept, index = self._native.prune(self._unwrap(key), mask)
-        return self._wrap(kept), index
-
-    def union(self, keys: Sequence[CoordinateMapKey]) -> tuple[CoordinateMapKey, list[Tensor]]:
-        """A new map of all their rows, grouped by sample, and where each map's rows went."""
-        key, rows = self._native.unite([self._unwrap(key) for key in keys])
-        return self._wrap(key), rows
-
-    def origin(self, key: CoordinateMapKey | None = None) -> CoordinateMapKey:
-        """The map with a row (sample, 0, ..., 0) for each sample of `key`, or else of any map."""
-        return self._wrap(self._native.origin(None if key is None else self._unwrap(key)))
-
-    def neighbors(
-        self, fine: KeyOrStride, coarse: KeyOrStride, kernel: Kernel, *, reverse: bool = False
-    ) -> Tensor:
-        """int32 [coarse rows, K]: the row of `fine` at each of the kernel's offsets, or -1.
-
-        With `reverse`, [fine rows, K]: the row of `coarse` that sees it at that offset.
-        """
-        keys = self._unwrap(fine), self._unwrap(coarse)
-        return self._native.kernel_map(*keys, as_region(kernel)._native, reverse)
-
-    # MinkowskiEngine's views of the above.
+    @property
+    def _manager(self) -> "CoordinateManager":
+        return self
 
     def kernel_map(
         self,
@@ -133,14 +123,14 @@ class CoordinateManager:
 
     def stride_map(self, in_key: KeyOrStride, stride_key: KeyOrStride) -> tuple[Tensor, Tensor]:
         """The int64 rows of the finer map, ascending, and the rows of their parents."""
-        parents = self._native.locate(self._unwrap(stride_key), self.get_coordinates(in_key))
+        parents = self._native.locate(self._unwrap(stride_key), self._coordinates(in_key))
         rows = (parents >= 0).nonzero()[:, 0]
         return rows, parents[rows].long()
 
     def origin_map(self, key: KeyOrStride) -> tuple[Tensor, list[Tensor]]:
         """The map's samples, ascending, and the int64 rows of each sample from 0 to the largest."""
         samples = self._native.coordinates(self._native.origin(self._unwrap(key)))[:, 0]
-        return samples, rows_per_sample(self.get_coordinates(key)[:, 0])
+        return samples.clone(), rows_per_sample(self._coordinates(key)[:, 0])
 
     def number_of_unique_batch_indices(self) -> int:
         return self.size(self.origin())
@@ -149,28 +139,80 @@ class CoordinateManager:
         self, in_keys: Sequence[CoordinateMapKey], out_key: CoordinateMapKey
     ) -> list[Tensor]:
         """Set `out_key` to the union. Returns int64 [2, n] per input: its rows, union rows."""
-        key, places = self.union(in_keys)
-        out_key._key, out_key._columns = key._key, key._columns
-        return [torch.stack([torch.arange(len(p), device=p.device), p]) for p in places]
+        key, places = self._unite(in_keys)
+        out_key._become(key)
+        return [torch.stack([torch.arange(p.shape[0], device=p.device), p]) for p in places]
 
-    # Copies hold the maps and how they derive from each other. The caches are built again.
+    def interpolation_map_weight(
+        self, key: CoordinateMapKey, samples: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For each corner that is in the map: its int32 row, the point, and its weight."""
+        check_tensors(samples=samples)
+        no_channels = samples.new_empty(self.size(key), 0)
+        _, corners, weights = extension.interpolate(
+            self._native, self._unwrap(key), no_channels, samples
+        )
+        present = (corners >= 0).nonzero(as_tuple=True)
+        return corners[present], present[0].int(), weights[present]
 
-    def to(self, device: torch.device | str) -> "CoordinateManager":
-        """A copy on `device`. Its maps have the same names."""
-        moved = CoordinateManager(self.D)
-        records = [(*r[:2], r[2].to(device=device), *r[3:]) for r in self._native.records()]
-        moved._native = extension.Manager.restore(self.D, records)
-        return moved
+    # MinkowskiEngine's views of fields. Here a field's key holds its points, and the manager none.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"format": _FORMAT, "dimension": self.D, "maps": self._native.records()}
+    def insert_field(
+        self, coordinates: Tensor, tensor_stride: Ints = 1, string_id: str = ""
+    ) -> FieldKey:
+        """The key of these floating points [N, 1 + D]. The other arguments have no effect."""
+        check_tensors(coordinates=coordinates)
+        if coordinates.dim() != 2 or coordinates.shape[1] != 1 + self.D:
+            raise ValueError(
+                f"coordinates must be [N, {1 + self.D}], got {list(coordinates.shape)}"
+            )
+        return FieldKey(coordinates)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > _FORMAT:
-            raise ValueError("this coordinate manager was saved by a newer voxops")
-        self.D = state["dimension"]
-        self._native = extension.Manager.restore(self.D, state["maps"])
+    def get_coordinate_field(self, coords_key_or_tensor_strides: FieldKey) -> Tensor:
+        return _field(coords_key_or_tensor_strides)._shown()
 
-    def __repr__(self) -> str:
-        maps = [f"({r[0]}, {r[1]!r}): {len(r[2])} rows" for r in self._native.records()]
-        return f"CoordinateManager(D={self.D}, maps=[{', '.join(maps)}])"
+    def field_to_sparse_insert_and_map(
+        self, field_map_key: FieldKey, sparse_tensor_stride: Ints, sparse_tensor_string_id: str = ""
+    ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
+        """`insert_and_map` of the points' voxels."""
+        stride = extension.per_axis(
+            "tensor_stride", as_ints("tensor_stride", sparse_tensor_stride), self.D
+        )
+        return self.insert_and_map(
+            _field(field_map_key)._cells(stride), stride, sparse_tensor_string_id
+        )
+
+    def field_to_sparse_map(
+        self, field_map_key: FieldKey, sparse_map_key: CoordinateMapKey
+    ) -> tuple[Tensor, Tensor]:
+        """For the points that lie in a voxel of the map: its int64 row, and their own."""
+        found = self._native.locate(self._unwrap(sparse_map_key), _field(field_map_key)._cells())
+        points = (found >= 0).nonzero()[:, 0]
+        return found[points].long(), points
+
+    def get_field_to_sparse_map(
+        self, field_map_key: FieldKey, sparse_map_key: CoordinateMapKey
+    ) -> tuple[Tensor, Tensor]:
+        """The first point of each voxel that has one, and each point's voxel. Both are int64."""
+        voxels = self._rows_holding(sparse_map_key, _field(field_map_key)._cells())
+        return first_points(voxels, self.size(sparse_map_key))[1].long(), voxels
+
+    def exists_field_to_sparse(
+        self, field_map_key: FieldKey, sparse_map_key: CoordinateMapKey
+    ) -> bool:
+        """Whether every point lies in a voxel of the map."""
+        points = self.field_to_sparse_map(field_map_key, sparse_map_key)[1]
+        return len(points) == len(field_map_key._points)
+
+    def field_to_sparse_keys(self, field_map_key: FieldKey) -> list[CoordinateMapKey]:
+        """The maps with a grid whose voxels hold every point."""
+        keys = [self._wrap(key) for key in self._native.living_keys() if key.tensor_stride[0] > 0]
+        return [key for key in keys if self.exists_field_to_sparse(field_map_key, key)]
+
+    def origin_field(self) -> CoordinateMapKey:
+        return self.origin()
+
+    def origin_field_map(self, key: FieldKey) -> tuple[Tensor, list[Tensor]]:
+        """`origin_map`, for points."""
+        samples = _field(key)._cells()[:, 0]
+        return samples.unique(), rows_per_sample(samples)

@@ -20,7 +20,14 @@ class QuantizationMode(Enum):
     """As NO_QUANTIZATION."""
 
 
-class RegionType(Enum):
+class NumberedEnum(Enum):
+    """As in MinkowskiEngine's compiled enumerations, `int` gives a member's number."""
+
+    def __index__(self) -> int:
+        return int(self.value)
+
+
+class RegionType(NumberedEnum):
     HYPER_CUBE = 0
     HYPER_CROSS = 1
     CUSTOM = 2

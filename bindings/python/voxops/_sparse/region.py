@@ -41,7 +41,7 @@ class KernelRegion:
         if dimension < 1:
             raise ValueError(f"dimension must be positive, got {dimension}")
         flat = self._native.offsets([1] * dimension)
-        return torch.tensor(flat, dtype=torch.int32).view(-1, dimension)
+        return torch.tensor(flat, dtype=torch.int32, device="cpu").view(-1, dimension)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._recipe
@@ -52,6 +52,18 @@ class KernelRegion:
 
 
 Kernel = Ints | KernelRegion
+
+
+def layer_region(kernel: Kernel | None, kernel_size: Ints | None, dilation: Ints) -> KernelRegion:
+    """The region of a layer, which also takes torch's keywords for a cube."""
+    given = kernel_size if kernel is None else kernel
+    if given is None or (kernel is not None and kernel_size is not None):
+        raise TypeError("give either kernel or kernel_size")
+    if not isinstance(given, KernelRegion):
+        return KernelRegion.cube(given, dilation)
+    if set(as_ints("dilation", dilation)) != {1}:
+        raise ValueError(f"dilation belongs in the KernelRegion, got {dilation} beside {given}")
+    return given
 
 
 def as_region(kernel: Kernel) -> KernelRegion:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from voxops._runtime.native import ops
+from voxops._runtime.tracing import is_traced, require
 from voxops._sparse.modes import QuantizationMode
 
 _MAX_LISTED_SAMPLES = 2**22  # Even an unused sample number costs a tensor.
@@ -30,20 +31,26 @@ def to_voxels(
     """One row per voxel, from the rows of its points. A voxel with none gets zeros."""
     if mode in _REDUCTIONS:
         return reduced(features, point_to_voxel, voxels, _REDUCTIONS[mode])
+    occupied, firsts = first_points(point_to_voxel, voxels)
+    if mode is not QuantizationMode.RANDOM_SUBSAMPLE:
+        is_lone = torch.full((), firsts.shape[0], device="cpu") == point_to_voxel.shape[0]
+        message = f"coordinates repeat, which quantization_mode {mode.name} does not allow"
+        firsts = require(firsts, is_lone, message)
+    return place(features.index_select(0, firsts), occupied, voxels)
+
+
+def first_points(point_to_voxel: Tensor, voxels: int) -> tuple[Tensor, Tensor]:
+    """The voxels that have a point, and the first point of each."""
     _, order, offsets = _tables(point_to_voxel, voxels)
-    counts = offsets.diff()
-    if mode is not QuantizationMode.RANDOM_SUBSAMPLE and bool((counts > 1).any()):
-        raise ValueError(f"coordinates repeat, which quantization_mode {mode.name} does not allow")
-    occupied = counts.nonzero()[:, 0]
-    firsts = features.index_select(0, order[offsets[occupied]])
-    return place(firsts, occupied, voxels)
+    occupied = (offsets[1:] > offsets[:-1]).nonzero()[:, 0]
+    return occupied, order[offsets[occupied]]
 
 
 def to_points(features: Tensor, point_to_voxel: Tensor) -> Tensor:
     """Each point's row of the voxels' features."""
-    if not features.requires_grad:
+    if not (features.requires_grad or (is_traced(features) and features.is_floating_point())):
         return features.index_select(0, point_to_voxel)
-    tables = _tables(point_to_voxel, len(features))
+    tables = _tables(point_to_voxel, features.shape[0])
     return torch.as_tensor(ops._spread_groups(features, *tables, True))
 
 
@@ -52,14 +59,20 @@ def place(features: Tensor, rows: Tensor, size: int) -> Tensor:
     return features.new_zeros(size, features.shape[1]).index_copy(0, rows, features)
 
 
-def rows_per_sample(samples: Tensor) -> list[Tensor]:
-    """The rows of each sample from 0 to the largest, in their order."""
+def sorted_by_sample(samples: Tensor) -> tuple[Tensor, list[int]]:
+    """The rows stably sorted by sample, and how many each sample from 0 to the largest has."""
     if len(samples) == 0:
-        return []
+        return samples.long(), []
     low, high = torch.stack(samples.aminmax()).tolist()
     if low < 0 or high >= _MAX_LISTED_SAMPLES:
         raise ValueError(
             f"to be split by sample, coordinates must number them from 0 to below "
             f"{_MAX_LISTED_SAMPLES}, got {low} to {high}"
         )
-    return list(samples.argsort(stable=True).split(samples.bincount().tolist()))
+    return samples.argsort(stable=True), samples.bincount().tolist()
+
+
+def rows_per_sample(samples: Tensor) -> list[Tensor]:
+    """The rows of each sample from 0 to the largest, in their order."""
+    order, counts = sorted_by_sample(samples)
+    return list(order.split(counts)) if counts else []

@@ -26,6 +26,14 @@ def check_sparse(x: SparseTensor) -> None:
         raise TypeError(f"the input must be a SparseTensor, got {type(x).__name__}")
 
 
+def wrong_dimension(dimension: int, x: SparseTensor) -> str:
+    return (
+        f"the layer's dimension is {dimension}, so the input's coordinates must have "
+        f"{1 + dimension} columns, got {1 + x.D}. The first column is the sample, "
+        "which is 0 for a single cloud."
+    )
+
+
 def check_one_manager(tensors: Sequence[SparseTensor]) -> None:
     for x in tensors:
         check_sparse(x)
@@ -33,17 +41,21 @@ def check_one_manager(tensors: Sequence[SparseTensor]) -> None:
             raise ValueError("the sparse tensors must share a coordinate_manager")
 
 
-def target_key(x: SparseTensor, target: Target, window: Window) -> CoordinateMapKey:
-    manager = x.coordinate_manager
+def target_key(x: SparseTensor, target: Target, window: Window) -> extension.MapKey:
+    manager, key = x.coordinate_manager, x.coordinate_map_key._native
     if isinstance(target, Tensor):
-        label = manager._native.scaled_stride(
-            x.coordinate_map_key._native, window.stride, window.transposed
-        )
-        return manager.insert_and_map(target, label, "target")[0]
+        label = manager._native.scaled_stride(key, window.stride, window.transposed)
+        return manager._native.insert_target(key, target, label)
+    return given_key(x, target)
+
+
+def given_key(x: SparseTensor, target: object) -> extension.MapKey:
+    """The key of a target that is a map already."""
+    manager = x.coordinate_manager
     if isinstance(target, SparseTensor):
         if target.coordinate_manager is not manager:
             raise ValueError("the target belongs to another coordinate manager")
-        return target.coordinate_map_key
+        return target.coordinate_map_key._native
     if not isinstance(target, CoordinateMapKey):
         raise TypeError(f"the target must be a key, a SparseTensor or coordinates, got {target!r}")
-    return target
+    return manager._unwrap(target)

@@ -7,12 +7,15 @@ from torch import Tensor
 from voxops._ops.interpolation import interpolate
 from voxops._runtime.arguments import Ints, floor_to_int32
 from voxops._runtime.opaque import opaque
+from voxops._runtime.tracing import is_known_equal
 from voxops._sparse import dense, rows
-from voxops._sparse.base import FeatureRows, Operation, check_rows, checked_inputs
+from voxops._sparse.arithmetic import Operation
+from voxops._sparse.base import FeatureRows, check_rows, checked_inputs
+from voxops._sparse.field_key import FieldKey
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
-from voxops._sparse.points import PointRows, rows_in
+from voxops._sparse.points import PointRows
 from voxops._sparse.sharing import default_manager
 
 Field = TypeVar("Field", bound=PointRows)
@@ -48,13 +51,13 @@ class SparseTensor(FeatureRows):
         features, coordinates = checked_inputs(features, coordinates, requires_grad, device)
         self.quantization_mode = QuantizationMode(quantization_mode)
         if coordinates is not None and coordinate_map_key is None:
-            manager = coordinate_manager or default_manager(coordinates.shape[1] - 1)
+            manager = coordinate_manager or default_manager(coordinates)
             self._insert(features, coordinates, tensor_stride, manager)
         elif coordinates is None and coordinate_map_key and coordinate_manager:
-            check_rows(features, coordinate_manager.get_coordinates(coordinate_map_key))
             self._F = features
-            self.coordinate_map_key = coordinate_map_key
+            self.coordinate_map_key = coordinate_manager._own_key(coordinate_map_key)
             self.coordinate_manager = coordinate_manager
+            check_rows(features, self._coordinates)
         else:
             raise ValueError(
                 "give either coordinates, or coordinate_map_key and coordinate_manager"
@@ -67,14 +70,18 @@ class SparseTensor(FeatureRows):
             warnings.warn(f"{coordinates.dtype} coordinates are floored to int32", stacklevel=4)
             coordinates = floor_to_int32("coordinates", coordinates)
         self.coordinate_manager = manager
-        self.coordinate_map_key, (index, inverse) = manager.insert_and_map(coordinates, stride)
+        self.coordinate_map_key, index, inverse = manager._insert_temporary(coordinates, stride)
         self.unique_index, self.inverse_mapping = index, inverse
-        if index.shape[0] == features.shape[0]:
+        if is_known_equal(index.shape[0], features.shape[0]):
             self._F = features
         elif self.quantization_mode is QuantizationMode.RANDOM_SUBSAMPLE:
             self._F = features.index_select(0, index)
         else:
-            self._F = rows.to_voxels(features, inverse, len(index), self.quantization_mode)
+            self._F = rows.to_voxels(features, inverse, index.shape[0], self.quantization_mode)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.coordinate_map_key = self.coordinate_manager._own_key(self.coordinate_map_key)
 
     def _sibling(self, features: Tensor, key: CoordinateMapKey | None = None) -> "SparseTensor":
         """A tensor of the same manager, for features that are known to fit the key."""
@@ -86,9 +93,8 @@ class SparseTensor(FeatureRows):
         return sibling
 
     @property
-    def C(self) -> Tensor:
-        """int32 [N, 1 + D]: the sample, then the position. Leave it unchanged."""
-        return self.coordinate_manager.get_coordinates(self.coordinate_map_key)
+    def _coordinates(self) -> Tensor:
+        return self.coordinate_manager._coordinates(self.coordinate_map_key)
 
     @property
     def coordinate_key(self) -> CoordinateMapKey:
@@ -98,12 +104,11 @@ class SparseTensor(FeatureRows):
     def tensor_stride(self) -> list[int]:
         return self.coordinate_map_key.get_tensor_stride()
 
-    def to(self, *arguments: Any, **options: Any) -> "SparseTensor":
-        """As `Tensor.to` for the features. Another device gets a copy of the manager."""
-        moved = self._sibling(self._F.to(*arguments, **options))
+    def _with_moved(self, features: Tensor) -> "SparseTensor":
+        moved = self._sibling(features)
         if moved.device != self.device:
-            moved.coordinate_manager = self.coordinate_manager.to(moved.device)
-            moved.coordinate_map_key = CoordinateMapKey(*self.coordinate_map_key.get_key())
+            copies = self.coordinate_manager._moved_with(self.coordinate_map_key, moved.device)
+            moved.coordinate_manager, moved.coordinate_map_key = copies
         if hasattr(self, "inverse_mapping"):
             moved.unique_index = self.unique_index.to(moved.device)
             moved.inverse_mapping = self.inverse_mapping.to(moved.device)
@@ -150,10 +155,12 @@ class SparseTensor(FeatureRows):
     def _slice(self, source: "PointRows | SparseTensor", keep_own: bool) -> Any:
         manager, key = self.coordinate_manager, self.coordinate_map_key
         if isinstance(source, PointRows):
-            points, own, inverse = source.C, source.F, rows_in(manager, key, source._cells())
+            points, own = source._field_key, source.F
+            inverse = manager._rows_holding(key, points._cells())
         elif hasattr(source, "inverse_mapping"):
             inputs = source.inverse_mapping
-            points, inverse = source.C[inputs].float(), rows_in(manager, key, source.C)[inputs]
+            points = FieldKey(source._coordinates[inputs])
+            inverse = manager._rows_holding(key, source._coordinates)[inputs]
             own = rows.to_points(source.F, inputs) if keep_own else source.F
         else:
             raise TypeError(
@@ -170,7 +177,7 @@ class SparseTensor(FeatureRows):
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
         """[M, channels]: multilinear interpolation at floating points [M, 1 + D].
 
-        A corner that is absent counts as 0, and the points get no gradient.
+        A corner that is absent counts as 0. Gradients reach the features and the points.
         """
         return self._interpolate(query_coordinates)[0]
 
@@ -181,11 +188,13 @@ class SparseTensor(FeatureRows):
         """`features_at_coordinates` at the points of a `TensorField`, as a field."""
         if not isinstance(X, PointRows):
             raise TypeError(f"X must be a TensorField, got {type(X).__name__}")
-        return X._sibling(self.features_at_coordinates(X.C))
+        return X._sibling(self.features_at_coordinates(X._coordinates))
 
     def _shares_rows_with(self, other: object) -> bool:
         if not isinstance(other, SparseTensor):
-            raise AssertionError(f"the operand must be a tensor or a SparseTensor, got {other!r}")
+            raise AssertionError(
+                f"the operand must be a number, a tensor or a SparseTensor, got {other!r}"
+            )
         if other.coordinate_manager is not self.coordinate_manager:
             raise AssertionError("the sparse tensors must share a coordinate_manager")
         return other.coordinate_map_key == self.coordinate_map_key
@@ -193,7 +202,7 @@ class SparseTensor(FeatureRows):
     def _combine_unaligned(self, other: "SparseTensor", operation: Operation) -> "SparseTensor":
         """The result lies on the union of the maps, and a missing row counts as 0."""
         manager = self.coordinate_manager
-        key, (mine, theirs) = manager.union([self.coordinate_map_key, other.coordinate_map_key])
+        key, (mine, theirs) = manager._unite([self.coordinate_map_key, other.coordinate_map_key])
         size = manager.size(key)
         operands = rows.place(self._F, mine, size), rows.place(other._F, theirs, size)
         return self._sibling(operation(*operands), key)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch._ops import OpOverload
 
 import voxops
-from voxops._testing.case import Trial
+from voxops._testing.case import FLOATS, Trial
 
 
 class Scene(Trial):
@@ -74,8 +74,8 @@ class Samples:
     """The arguments that autocast casts down. It must leave all others alone."""
     filled: tuple[str, ...] = ()
     """The arguments that the function writes its results into."""
-    plans: tuple[str, ...] = ()
-    """The arguments that only a backend's planner makes, and so never come strided."""
+    dtypes: tuple[torch.dtype, ...] = tuple(FLOATS)
+    """The floating dtypes that it takes."""
     needs_rows: int = 0
     """The fewest rows that the function accepts."""
     runs_torch_kernels: bool = False

@@ -1,6 +1,6 @@
 """The names of MinkowskiEngine: `import voxops.minkowski as ME`."""
 
-from voxops._runtime.naming import publish_classes as _publish_classes
+from voxops._runtime.naming import publish as _publish
 from voxops._sparse.field import TensorField
 from voxops._sparse.functions import cat, dense_coordinates, to_sparse, to_sparse_all
 from voxops._sparse.key import CoordinateMapKey
@@ -208,5 +208,5 @@ __all__ = [
     "var",
 ]
 __version__ = "0.5.4"  # Of the interface, which programs test. `voxops.__version__` is ours.
-_publish_classes(__name__)
+_publish(__name__)
 _add_submodule_paths()

@@ -6,10 +6,11 @@ import torch
 from torch import nn
 
 from voxops._sparse.base import Rows
+from voxops.minkowski._base import MinkowskiModuleBase
 from voxops.nn import Pointwise, ReLU
 
 
-class MinkowskiNonlinearityBase(Pointwise):
+class MinkowskiNonlinearityBase(Pointwise, MinkowskiModuleBase):
     """Passes its arguments to the torch module `MODULE`."""
 
     MODULE: type[nn.Module]
@@ -18,8 +19,14 @@ class MinkowskiNonlinearityBase(Pointwise):
         super().__init__(self.MODULE(*args, **kwargs))
 
 
-class MinkowskiReLU(ReLU):
-    """`voxops.nn.ReLU`."""
+class MinkowskiReLU(ReLU, MinkowskiNonlinearityBase):
+    """`voxops.nn.ReLU`. Its `module` is there to be looked at, and is not called."""
+
+    MODULE = nn.ReLU
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.module = nn.ReLU(inplace)
 
 
 class MinkowskiELU(MinkowskiNonlinearityBase):
@@ -126,7 +133,7 @@ class MinkowskiAlphaDropout(MinkowskiNonlinearityBase):
     MODULE = nn.AlphaDropout
 
 
-class MinkowskiSinusoidal(nn.Module):
+class MinkowskiSinusoidal(MinkowskiModuleBase):
     """coef * sin(features @ kernel + bias)."""
 
     def __init__(self, in_channel: int, out_channel: int) -> None:

@@ -1,13 +1,13 @@
-from enum import Enum
-
 from voxops._runtime.arguments import Ints
+from voxops._sparse.modes import NumberedEnum
 from voxops._sparse.target import Target
 from voxops._sparse.tensor import SparseTensor
+from voxops.minkowski._base import MinkowskiModuleBase
 from voxops.minkowski._kernel import KernelGenerator, check_dimension
 from voxops.nn._convolution import ConvolutionBase
 
 
-class ConvolutionMode(Enum):
+class ConvolutionMode(NumberedEnum):
     """Accepted, and has no effect."""
 
     DEFAULT = 0
@@ -15,7 +15,7 @@ class ConvolutionMode(Enum):
     COPY_GEMM = 2
 
 
-class _Convolution(ConvolutionBase):
+class _Convolution(ConvolutionBase, MinkowskiModuleBase):
     def __init__(
         self,
         in_channels: int,

@@ -1,12 +1,38 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
 from voxops._runtime.arguments import Array, Ints, as_ints
 from voxops._runtime.native import extension
 from voxops._sparse.modes import RegionType
-from voxops._sparse.target import check_sparse
+from voxops._sparse.region import KernelRegion
+from voxops._sparse.target import check_sparse, wrong_dimension
 from voxops._sparse.tensor import SparseTensor
 
 
+def _mixed_steps(sizes: list[int], kinds: list[RegionType]) -> list[list[int]]:
+    """The centre, the rest of the cube, then the arms of the cross: MinkowskiEngine's order."""
+    # These two refuse a volume past the limit, before any time goes into listing it.
+    cube = [s if k is RegionType.HYPER_CUBE else 1 for s, k in zip(sizes, kinds, strict=True)]
+    KernelRegion.cube(cube)._native.volume(len(sizes))
+    KernelRegion.cube(max(sizes))._native.volume(1)
+    centre = [0] * len(sizes)
+    steps = [centre]
+    for kind in (RegionType.HYPER_CUBE, RegionType.HYPER_CROSS):
+        for axis, size in enumerate(sizes):
+            if kinds[axis] is kind:
+                moves = [move - (size - 1) // 2 for move in range(size) if move != (size - 1) // 2]
+                starts = steps if kind is RegionType.HYPER_CUBE else [centre]
+                steps += [[*s[:axis], move, *s[axis + 1 :]] for s in starts for move in moves]
+    return steps
+
+
 class KernelGenerator:
-    """A kernel's geometry. Given to a layer, it overrides the layer's size, stride and dilation."""
+    """A kernel's geometry. Given to a layer, it overrides the layer's size, stride and dilation.
+
+    `axis_types` makes a kernel that is a cube along some axes and a cross along the others.
+    """
 
     def __init__(
         self,
@@ -17,14 +43,12 @@ class KernelGenerator:
         region_type: RegionType = RegionType.HYPER_CUBE,
         region_offsets: Array | None = None,
         expand_coordinates: bool = False,
-        axis_types: object = None,
+        axis_types: Sequence[RegionType] | None = None,
         dimension: int | None = -1,
     ) -> None:
         if dimension is None or dimension < 1:
             raise AssertionError(f"dimension must be given and positive, got {dimension}")
         self.region_type = RegionType(region_type)
-        if axis_types is not None and self.region_type is RegionType.HYPER_CUBE:
-            raise AssertionError("axis_types must be None for a HYPER_CUBE")
 
         def per_axis(name: str, values: Ints) -> list[int]:
             return extension.per_axis(name, as_ints(name, values), dimension)
@@ -38,7 +62,40 @@ class KernelGenerator:
         self.expand_coordinates = expand_coordinates
         self.axis_types = axis_types
         self.dimension = dimension
-        self._region = self.region_type._region(self.kernel_size, dilation, region_offsets)
+        if self._is_mixed():
+            steps = _mixed_steps(self.kernel_size, self._axis_types())
+            self._region = KernelRegion.custom(steps, dilation)
+        else:
+            self._region = self.region_type._region(self.kernel_size, dilation, region_offsets)
+
+    def _axis_types(self) -> list[RegionType]:
+        kinds = [RegionType(kind) for kind in self.axis_types or []]
+        if len(kinds) != self.dimension or RegionType.CUSTOM in kinds:
+            raise AssertionError(
+                f"axis_types must hold HYPER_CUBE or HYPER_CROSS for each of {self.dimension} axes"
+            )
+        return kinds
+
+    def _is_mixed(self) -> bool:
+        """Whether `axis_types` shape the kernel. A cross and given offsets ignore them."""
+        if self.axis_types is None or self.region_type is RegionType.HYPER_CROSS:
+            return False
+        if self.region_type is RegionType.CUSTOM:
+            return self.region_offsets is None or len(self.region_offsets) == 0
+        return RegionType.HYPER_CROSS in self._axis_types()
+
+    def get_kernel(self, tensor_stride: Ints, is_transpose: bool) -> tuple[RegionType, Tensor, int]:
+        """The region's type, its int32 offsets if it is no cube or cross, and its volume."""
+        if not self._is_mixed():
+            given = self.region_offsets if self.region_type is RegionType.CUSTOM else []
+            return self.region_type, torch.as_tensor(given, dtype=torch.int32), self.kernel_volume
+        spacing = extension.per_axis(
+            "tensor_stride", as_ints("tensor_stride", tensor_stride), self.dimension
+        )
+        if is_transpose:
+            spacing = [a // b for a, b in zip(spacing, self.kernel_stride, strict=True)]
+        offsets = torch.tensor(self._region._native.offsets(spacing), dtype=torch.int32)
+        return RegionType.CUSTOM, offsets.view(-1, self.dimension), self.kernel_volume
 
     @property
     def kernel_volume(self) -> int:
@@ -51,4 +108,4 @@ class KernelGenerator:
 def check_dimension(dimension: int, x: SparseTensor) -> None:
     check_sparse(x)
     if dimension != x.D:
-        raise AssertionError(f"the layer's dimension is {dimension}, the input's {x.D}")
+        raise AssertionError(wrong_dimension(dimension, x))

@@ -1,4 +1,5 @@
 from voxops import nn
+from voxops.minkowski._base import MinkowskiModuleBase
 
 
 class MinkowskiBatchNorm(nn.BatchNorm):
@@ -9,11 +10,11 @@ class MinkowskiSyncBatchNorm(nn.SyncBatchNorm, MinkowskiBatchNorm):
     """`voxops.nn.SyncBatchNorm`."""
 
 
-class MinkowskiInstanceNorm(nn.InstanceNorm):
+class MinkowskiInstanceNorm(nn.InstanceNorm, MinkowskiModuleBase):
     """`voxops.nn.InstanceNorm`."""
 
 
-class MinkowskiStableInstanceNorm(nn.InstanceNorm):
+class MinkowskiStableInstanceNorm(nn.InstanceNorm, MinkowskiModuleBase):
     """The same, with a larger eps."""
 
     def __init__(self, num_features: int) -> None:

@@ -11,9 +11,10 @@ from voxops._runtime.arguments import check_tensors
 from voxops._sparse import rows as row_moves
 from voxops._sparse.base import FeatureRows, Rows, check_feature_rows
 from voxops._sparse.field import TensorField
-from voxops._sparse.functions import features_on_one_map
+from voxops._sparse.functions import cells_of_grid, features_on_one_map
 from voxops._sparse.target import check_sparse
 from voxops._sparse.tensor import SparseTensor
+from voxops.minkowski._base import MinkowskiModuleBase
 
 
 class MinkowskiLinear(voxops.nn.Linear):
@@ -72,13 +73,13 @@ class MinkowskiStackVar(_Stack):
     _combine = var
 
 
-class MinkowskiToFeature(nn.Module):
+class MinkowskiToFeature(MinkowskiModuleBase):
     def forward(self, x: FeatureRows) -> Tensor:
         check_feature_rows(x)
         return x.F
 
 
-class MinkowskiToDenseTensor(nn.Module):
+class MinkowskiToDenseTensor(MinkowskiModuleBase):
     """The grid of `SparseTensor.dense`."""
 
     def __init__(self, shape: torch.Size | None = None) -> None:
@@ -90,8 +91,12 @@ class MinkowskiToDenseTensor(nn.Module):
         return input.dense(self.shape)[0]
 
 
-class MinkowskiToSparseTensor(nn.Module):
-    """Voxelises a field or a [B, C, X1, ...] grid. `coordinates` may be its `dense_coordinates`."""
+class MinkowskiToSparseTensor(MinkowskiModuleBase):
+    """Voxelises a field or a [B, C, X1, ...] grid.
+
+    `coordinates` are the rows of the result, zeros or not: the grid's `dense_coordinates`, or some
+    of its cells.
+    """
 
     def __init__(self, remove_zeros: bool = True, coordinates: Tensor | None = None) -> None:
         super().__init__()
@@ -101,9 +106,19 @@ class MinkowskiToSparseTensor(nn.Module):
         if isinstance(input, TensorField):
             return input.sparse()
         check_tensors(input=input)
-        if self.remove_zeros:
-            return voxops.to_sparse(input)
-        return voxops.to_sparse_all(input, self.coordinates)
+        if self.coordinates is None:
+            return voxops.to_sparse(input) if self.remove_zeros else voxops.to_sparse_all(input)
+        if input.dim() < 3 or len(self.coordinates) == input[:, 0].numel():
+            return voxops.to_sparse_all(input, self.coordinates)
+        return cells_of_grid(input, self.coordinates.to(input.device))
+
+
+def check_index(name: str, index: Tensor, end: int, entries: Tensor) -> None:
+    fits = index.dim() == 1 and index.shape == entries.shape and not index.is_floating_point()
+    if not fits or bool(((index < 0) | (index >= end)).any()):
+        raise ValueError(
+            f"{name} must hold an index below {end} for each of {len(entries)} entries"
+        )
 
 
 def spmm(
@@ -119,8 +134,6 @@ def spmm(
     check_tensors(rows=rows, cols=cols, vals=vals, mat=mat)
     if mat.dim() != 2 or len(size) != 2 or len(mat) != size[1]:
         raise ValueError(f"mat must be a matrix that fits size {list(size)}, got {list(mat.shape)}")
-    for name, index, end in (("rows", rows, size[0]), ("cols", cols, size[1])):
-        fits = index.dim() == 1 and index.shape == vals.shape and not index.is_floating_point()
-        if not fits or bool(((index < 0) | (index >= end)).any()):
-            raise ValueError(f"{name} must hold an index below {end} for each of vals")
+    check_index("rows", rows, size[0], vals)
+    check_index("cols", cols, size[1], vals)
     return row_moves.reduced(row_moves.to_points(mat, cols) * vals[:, None], rows, size[0], "sum")

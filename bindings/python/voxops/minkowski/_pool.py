@@ -1,16 +1,39 @@
-from enum import Enum
-
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
 
 from voxops._ops.pool import global_pool, run_pooling
 from voxops._runtime.arguments import Ints
+from voxops._runtime.opaque import opaque
 from voxops._sparse.field import TensorField
-from voxops._sparse.target import Target, Window
+from voxops._sparse.key import CoordinateMapKey
+from voxops._sparse.modes import NumberedEnum
+from voxops._sparse.rows import to_points
+from voxops._sparse.target import Target, Window, given_key
 from voxops._sparse.tensor import SparseTensor
+from voxops.minkowski._base import MinkowskiModuleBase
 from voxops.minkowski._kernel import KernelGenerator, check_dimension
 
 
-class _LocalPooling(nn.Module):
+@opaque
+def _at_stride_1(x: SparseTensor, coordinates: Tensor) -> CoordinateMapKey:
+    """MinkowskiEngine's pooling labels the coordinates that it is given with tensor stride 1."""
+    manager = x.coordinate_manager
+    return manager._wrap(
+        manager._native.insert_target(x.coordinate_map_key._native, coordinates, [1])
+    )
+
+
+@opaque
+def on_target(pooled: SparseTensor, target: Target) -> SparseTensor:
+    """Gives each row of the target its sample's row of `pooled`, or zeros if that has none."""
+    manager = pooled.coordinate_manager
+    given = _at_stride_1(pooled, target) if isinstance(target, Tensor) else target
+    key = manager._own_key(manager._wrap(given_key(pooled, given)))
+    samples = manager._native.locate(pooled.coordinate_map_key._native, manager._coordinates(key))
+    return pooled._sibling(to_points(pad(pooled.F, (0, 0, 1, 0)), samples + 1), key)
+
+
+class _LocalPooling(MinkowskiModuleBase):
     _reduce = "sum"
     _transposed = False
     expand_coordinates = False
@@ -31,8 +54,8 @@ class _LocalPooling(nn.Module):
 
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
         check_dimension(self.dimension, input)
-        if isinstance(coordinates, Tensor):  # MinkowskiEngine labels these with stride 1.
-            coordinates = input.coordinate_manager.insert_and_map(coordinates)[0]
+        if isinstance(coordinates, Tensor):
+            coordinates = _at_stride_1(input, coordinates)
         region, stride = self.kernel_generator._region._native, self.kernel_generator.kernel_stride
         window = Window(region, stride, self._transposed, self.expand_coordinates)
         return run_pooling(input, window, self._reduce, coordinates)[0]
@@ -75,8 +98,8 @@ class MinkowskiPoolingTranspose(_LocalPooling):
         self.expand_coordinates = expand_coordinates or self.kernel_generator.expand_coordinates
 
 
-class PoolingMode(Enum):
-    """Only the reduction in a global mode's name matters."""
+class PoolingMode(NumberedEnum):
+    """Only the reduction in a mode's name matters."""
 
     LOCAL_SUM_POOLING = 0
     LOCAL_AVG_POOLING = 1
@@ -91,8 +114,12 @@ class PoolingMode(Enum):
     GLOBAL_AVG_POOLING_PYTORCH_INDEX = 10
     GLOBAL_MAX_POOLING_PYTORCH_INDEX = 11
 
+    @property
+    def _reduce(self) -> str:
+        return {"SUM": "sum", "AVG": "mean", "MAX": "max"}[self.name.split("_")[1]]
 
-class MinkowskiGlobalPooling(nn.Module):
+
+class MinkowskiGlobalPooling(MinkowskiModuleBase):
     """One row per sample, ascending: by default the mean."""
 
     _default_mode = PoolingMode.GLOBAL_AVG_POOLING_PYTORCH_INDEX
@@ -103,9 +130,11 @@ class MinkowskiGlobalPooling(nn.Module):
         if not self.pooling_mode.name.startswith("GLOBAL"):
             raise ValueError(f"mode must be a global pooling mode, got {self.pooling_mode}")
 
-    def forward(self, input: SparseTensor | TensorField) -> SparseTensor:
-        reduction = self.pooling_mode.name.split("_")[1]
-        return global_pool(input, {"SUM": "sum", "AVG": "mean", "MAX": "max"}[reduction])
+    def forward(
+        self, input: SparseTensor | TensorField, coordinates: Target = None
+    ) -> SparseTensor:
+        pooled = global_pool(input, self.pooling_mode._reduce)
+        return pooled if coordinates is None else on_target(pooled, coordinates)
 
     def extra_repr(self) -> str:
         return f"mode={self.pooling_mode}"

@@ -1,13 +1,14 @@
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 
 import voxops
 from voxops._sparse.target import check_sparse
 from voxops._sparse.tensor import SparseTensor
+from voxops.minkowski._base import MinkowskiModuleBase
 
 
-class MinkowskiBroadcast(nn.Module):
+class MinkowskiBroadcast(MinkowskiModuleBase):
     """`voxops.broadcast`."""
 
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
@@ -21,36 +22,36 @@ def _like(x: SparseTensor, summary: SparseTensor) -> SparseTensor:
     return spread
 
 
-class MinkowskiBroadcastAddition(nn.Module):
+class MinkowskiBroadcastAddition(MinkowskiModuleBase):
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
         return input + _like(input, input_glob)
 
 
-class MinkowskiBroadcastMultiplication(nn.Module):
+class MinkowskiBroadcastMultiplication(MinkowskiModuleBase):
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
         return input * _like(input, input_glob)
 
 
-class MinkowskiBroadcastConcatenation(nn.Module):
+class MinkowskiBroadcastConcatenation(MinkowskiModuleBase):
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
         return voxops.cat(input, voxops.broadcast(input, input_glob))
 
 
-class MinkowskiPruning(nn.Module):
+class MinkowskiPruning(MinkowskiModuleBase):
     """`voxops.prune`."""
 
     def forward(self, input: SparseTensor, mask: Tensor) -> SparseTensor:
         return voxops.prune(input, mask)
 
 
-class MinkowskiUnion(nn.Module):
+class MinkowskiUnion(MinkowskiModuleBase):
     """`voxops.union`."""
 
     def forward(self, *inputs: SparseTensor) -> SparseTensor:
         return voxops.union(*inputs)
 
 
-class MinkowskiInterpolation(nn.Module):
+class MinkowskiInterpolation(MinkowskiModuleBase):
     """`SparseTensor.features_at_coordinates`.
 
     The flags add, for each corner that is present, its (input row, point) and its weight.

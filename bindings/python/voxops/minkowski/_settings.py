@@ -1,24 +1,23 @@
 """MinkowskiEngine's choices of algorithm and allocator. They are accepted, and have no effect."""
 
-from enum import Enum
-
 import torch
 
 from voxops._runtime.backends import backends
+from voxops._sparse.modes import NumberedEnum
 
 
-class MinkowskiAlgorithm(Enum):
+class MinkowskiAlgorithm(NumberedEnum):
     DEFAULT = 0
     MEMORY_EFFICIENT = 1
     SPEED_OPTIMIZED = 2
 
 
-class GPUMemoryAllocatorType(Enum):
+class GPUMemoryAllocatorType(NumberedEnum):
     PYTORCH = 0
     CUDA = 1
 
 
-class CoordinateMapType(Enum):
+class CoordinateMapType(NumberedEnum):
     CPU = 0
     CUDA = 1
 

@@ -8,7 +8,7 @@ from voxops._C import (
     masked_col2im_forward,
     masked_im2col_forward,
 )
-from voxops._runtime.naming import publish_classes as _publish_classes
+from voxops._runtime.naming import publish as _publish
 from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
 from voxops.mmcv._scatter import DynamicScatter, dynamic_scatter
@@ -29,4 +29,4 @@ __all__ = [
     "masked_im2col_forward",
     "voxelization",
 ]
-_publish_classes(__name__)
+_publish(__name__)

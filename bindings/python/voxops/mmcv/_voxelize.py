@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +8,11 @@ from voxops._ops.voxelize import dynamic_voxelize, hard_voxelize
 from voxops._runtime.arguments import Floats, as_floats
 from voxops._runtime.native import extension
 from voxops.nn._voxelize import limit_per_mode
+
+
+def _rounded(name: str, values: Floats) -> list[float]:
+    """mmcv's grid is float32, even for float64 points."""
+    return [float(np.float32(value)) for value in as_floats(name, values)]
 
 
 def voxelization(
@@ -21,6 +27,9 @@ def voxelization(
 
     The result is deterministic whatever `deterministic` says.
     """
+    if getattr(points, "dtype", None) == torch.float64:
+        voxel_size = _rounded("voxel_size", voxel_size)
+        coors_range = _rounded("coors_range", coors_range)
     if max_points == -1 or max_voxels == -1:
         return dynamic_voxelize(points, voxel_size, coors_range)
     voxels = hard_voxelize(points, voxel_size, coors_range, max_points, max_voxels)
@@ -45,7 +54,7 @@ class Voxelization(nn.Module):
         self.max_voxels = limit_per_mode(max_voxels)
         self.deterministic = deterministic
         x, y, z = extension.grid_cells(
-            as_floats("voxel_size", voxel_size), as_floats("point_cloud_range", point_cloud_range)
+            _rounded("voxel_size", voxel_size), _rounded("point_cloud_range", point_cloud_range)
         )
         self.grid_size = torch.tensor([x, y, z], device="cpu")
         self.pcd_shape = [1, y, x]

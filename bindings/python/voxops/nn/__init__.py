@@ -1,6 +1,6 @@
 """The operators as modules."""
 
-from voxops._runtime.naming import publish_classes as _publish_classes
+from voxops._runtime.naming import publish as _publish
 from voxops.nn._convolution import ChannelwiseConvolution, Convolution, ConvolutionTranspose
 from voxops.nn._fusion import FusedConvolution, fuse_for_inference
 from voxops.nn._masked import MaskedConv2d
@@ -35,4 +35,4 @@ __all__ = [
     "Voxelization",
     "fuse_for_inference",
 ]
-_publish_classes(__name__)
+_publish(__name__)

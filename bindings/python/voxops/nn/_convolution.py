@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from voxops._ops.convolution import run_convolution
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._runtime.native import extension
-from voxops._sparse.region import Kernel, as_region
-from voxops._sparse.target import Target, Window
+from voxops._sparse.region import Kernel, layer_region
+from voxops._sparse.target import Target, Window, wrong_dimension
 from voxops._sparse.tensor import SparseTensor
 
 
@@ -22,9 +22,11 @@ class ConvolutionBase(nn.Module):
         self,
         in_channels: int,
         out_channels: int,
-        kernel: Kernel,
+        kernel: Kernel | None = None,
         stride: Ints = 1,
         *,
+        kernel_size: Ints | None = None,
+        dilation: Ints = 1,
         dimension: int = 3,
         groups: int = 1,
         bias: bool = False,
@@ -39,7 +41,7 @@ class ConvolutionBase(nn.Module):
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups must divide {in_channels} and {out_channels}, got {groups}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.region = as_region(kernel)
+        self.region = layer_region(kernel, kernel_size, dilation)
         self.stride = extension.per_axis("stride", as_ints("stride", stride), dimension)
         self.dimension = dimension
         self.expand_coordinates = expand_coordinates
@@ -69,6 +71,8 @@ class ConvolutionBase(nn.Module):
         residual: Tensor | None = None,
         relu: bool = False,
     ) -> SparseTensor:
+        if isinstance(x, SparseTensor) and self.dimension not in (1, x.coordinate_manager.D):
+            raise RuntimeError(wrong_dimension(self.dimension, x))
         weight = self.kernel.unsqueeze(1) if self._is_channelwise else self.kernel
         window = Window(
             self.region._native, self.stride, self.is_transpose, self.expand_coordinates
@@ -111,12 +115,15 @@ class ChannelwiseConvolution(ConvolutionBase):
     def __init__(
         self,
         channels: int,
-        kernel: Kernel,
+        kernel: Kernel | None = None,
         stride: Ints = 1,
         *,
+        kernel_size: Ints | None = None,
+        dilation: Ints = 1,
         dimension: int = 3,
         bias: bool = False,
     ) -> None:
+        region = layer_region(kernel, kernel_size, dilation)
         super().__init__(
-            channels, channels, kernel, stride, dimension=dimension, groups=channels, bias=bias
+            channels, channels, region, stride, dimension=dimension, groups=channels, bias=bias
         )

@@ -1,9 +1,12 @@
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._subclasses import FakeTensor
 
 from voxops._ops.normalization import instance_norm
+from voxops._runtime.batch_norm_export import ExportableBatchNorm
 from voxops._runtime.native import extension
 from voxops._sparse.base import Rows, check_feature_rows
 from voxops._sparse.tensor import SparseTensor
@@ -15,8 +18,11 @@ class BatchNorm1d(nn.BatchNorm1d):
     """torch's, which on a GPU normalises [N, C] in one kernel each way."""
 
     def forward(self, input: Tensor) -> Tensor:
-        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
-        if self.track_running_stats and self.momentum is not None and not is_traced:
+        if torch.compiler.is_dynamo_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+            return super().forward(input)
+        # ONNX has torch's batch norm, and not ours.
+        is_exported = torch.compiler.is_exporting() and not torch.onnx.is_in_onnx_export()
+        if self.track_running_stats and self.momentum is not None:
             # As attributes of a module these are slow to find. A parametrized one is absent here.
             parameter, buffer = self._parameters.get, self._buffers.get
             state: Any = (
@@ -26,13 +32,15 @@ class BatchNorm1d(nn.BatchNorm1d):
                 buffer("running_var"),
                 buffer("num_batches_tracked"),
             )
-            if _PLAIN_TENSORS.issuperset(map(type, (input, *state))):
+            kinds = set(map(type, (input, *state)))
+            if kinds <= _PLAIN_TENSORS or (is_exported and kinds <= {*_PLAIN_TENSORS, FakeTensor}):
                 output = extension.try_batch_norm(
                     input, state, self.training, self.momentum, self.eps
                 )
                 if output is not None:
                     return output
-        return super().forward(input)
+        with ExportableBatchNorm() if is_exported else nullcontext():
+            return super().forward(input)
 
 
 class BatchNorm(nn.Module):

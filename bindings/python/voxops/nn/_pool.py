@@ -3,15 +3,15 @@ from torch import nn
 from voxops._ops.pool import global_pool, run_pooling
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._sparse.field import TensorField
-from voxops._sparse.region import Kernel, as_region
+from voxops._sparse.region import Kernel, KernelRegion, layer_region
 from voxops._sparse.target import Target, Window
 from voxops._sparse.tensor import SparseTensor
 
 
 class _Windowed(nn.Module):
-    def __init__(self, kernel: Kernel, stride: Ints, reduce: str) -> None:
+    def __init__(self, region: KernelRegion, stride: Ints, reduce: str) -> None:
         super().__init__()
-        self.region = as_region(kernel)
+        self.region = region
         self.stride = as_ints("stride", stride)
         self.reduce = reduce
 
@@ -22,8 +22,16 @@ class _Windowed(nn.Module):
 class Pooling(_Windowed):
     """`voxops.pool` with fixed settings."""
 
-    def __init__(self, kernel: Kernel, stride: Ints = 1, reduce: str = "mean") -> None:
-        super().__init__(kernel, stride, reduce)
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        stride: Ints = 1,
+        reduce: str = "mean",
+        *,
+        kernel_size: Ints | None = None,
+        dilation: Ints = 1,
+    ) -> None:
+        super().__init__(layer_region(kernel, kernel_size, dilation), stride, reduce)
 
     def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
         return run_pooling(x, Window(self.region._native, self.stride), self.reduce, target)[0]
@@ -34,13 +42,15 @@ class PoolingTranspose(_Windowed):
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Kernel | None = None,
         stride: Ints = 1,
         reduce: str = "sum",
         *,
+        kernel_size: Ints | None = None,
+        dilation: Ints = 1,
         expand_coordinates: bool = False,
     ) -> None:
-        super().__init__(kernel, stride, reduce)
+        super().__init__(layer_region(kernel, kernel_size, dilation), stride, reduce)
         self.expand_coordinates = expand_coordinates
 
     def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:

@@ -1,7 +1,7 @@
 from torch import nn
 
-from voxops._ops.quantize import Quantized, quantize
-from voxops._runtime.arguments import Array, Floats, as_floats
+from voxops._ops.quantize import Arrays, Quantized, quantize
+from voxops._runtime.arguments import Floats, as_floats
 
 
 class Quantization(nn.Module):
@@ -16,7 +16,7 @@ class Quantization(nn.Module):
         self.ignore_label = ignore_label
 
     def forward(
-        self, points: Array, features: Array | None = None, labels: Array | None = None
+        self, points: Arrays, features: Arrays | None = None, labels: Arrays | None = None
     ) -> Quantized:
         return quantize(
             points,

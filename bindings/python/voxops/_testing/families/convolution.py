@@ -208,58 +208,52 @@ def channelwise(s: Scene) -> Calls:
     yield {**s.sparse(), "in_channels": 4, "kernel_size": 3, "stride": 2, "dilation": 1}
 
 
-def plans_of(table: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-    """A valid plan of a square table, and its pairs, for the backends of this tree."""
-    offsets, targets = (table.T >= 0).nonzero().T
-    pairs = torch.stack([table[targets, offsets], targets.int()], 1)
-    starts = torch.searchsorted(
-        offsets.contiguous(), torch.arange(table.shape[1] + 1, device=table.device)
-    )
-    return [torch.arange(len(table), device=table.device, dtype=torch.int32)], [pairs, starts]
+@samples(ops._convolution_plan.default)
+@samples(ops._convolution_pairs.default)
+def _planners(s: Scene) -> Calls:
+    yield {"table": s.tables()[0], "sources": s.rows}
 
 
-@samples(ops._convolve.default, lowered=LOWERED, plans=("plan", "reverse_plan", "pairs"))
+@samples(ops._convolve.default, lowered=LOWERED)
 def _convolve(s: Scene) -> Calls:
     near, back = s.tables()
-    plan, pairs = plans_of(near)
-    common = {"groups": 2, "neighbors": near, "plan": plan, "mirrored": False}
-    yield common | {
-        "features": s.leaf(s.rows, 4),
-        "weight": s.leaf(3, 2, 6),
-        "bias": s.leaf(6),
-        "residual": None,
-        "relu": False,
+    product = {"features": s.leaf(s.rows, 4), "weight": s.leaf(3, 2, 6), "groups": 2}
+    epilogue = {"bias": s.leaf(6), "residual": s.leaf(s.rows, 6), "relu": True}
+    plans = {
+        "plan": ops._convolution_plan(near, s.rows),
         "reverse": back,
-        "reverse_plan": plan,
-        "pairs": pairs,
+        "reverse_plan": ops._convolution_plan(back, s.rows),
+        "pairs": ops._convolution_pairs(near, s.rows),
     }
-    yield common | {
-        "features": s.values(s.rows, 4),
-        "weight": s.values(3, 2, 6),
-        "bias": None,
-        "residual": s.values(s.rows, 6),
-        "relu": True,
-        "reverse": None,
-        "reverse_plan": [],
-        "pairs": [],
+    yield {**product, **epilogue, "neighbors": near, "mirrored": False, **plans}
+    bare = {**product, "bias": None, "residual": None, "relu": False, **dict.fromkeys(plans)}
+    for mirrored in (False, True):
+        yield {**bare, "neighbors": near, "mirrored": mirrored}
+    unrecorded = {
+        name: x.detach() if torch.is_tensor(x) else x for name, x in (product | epilogue).items()
     }
+    yield {**bare, **unrecorded, "neighbors": near, "mirrored": False}
 
 
-@samples(ops._convolve_backward_input.default, plans=("plan",))
+@samples(ops._convolve_backward_input.default)
 def _convolve_backward_input(s: Scene) -> Calls:
     near, _ = s.tables()
     operands = {"grad": s.values(s.rows, 6), "weight": s.values(3, 2, 6), "groups": 2}
-    yield {**operands, "reverse": near, "plan": plans_of(near)[0], "mirrored": True}
+    yield {
+        **operands,
+        "reverse": near,
+        "plan": ops._convolution_plan(near, s.rows),
+        "mirrored": True,
+    }
 
 
-@samples(ops._convolve_backward_weight.default, plans=("pairs",))
+@samples(ops._convolve_backward_weight.default)
 def _convolve_backward_weight(s: Scene) -> Calls:
     near, _ = s.tables()
-    operands = {"features": s.values(s.rows, 4), "grad": s.values(s.rows, 6)}
-    tables = {"neighbors": near, "pairs": plans_of(near)[1]}
-    yield {**operands, "weight": s.values(3, 2, 6), "groups": 2, **tables}
+    operands = {"features": s.leaf(s.rows, 4), "grad": s.leaf(s.rows, 6), "groups": 2}
+    yield {**operands, "neighbors": near, "pairs": ops._convolution_pairs(near, s.rows)}
 
 
 @samples(ops._sum_rows.default)
 def _sum_rows(s: Scene) -> Calls:
-    yield {"rows": s.values(s.rows, 4)}
+    yield {"rows": s.leaf(s.rows, 4)}

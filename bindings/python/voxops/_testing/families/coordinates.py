@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import voxops
+from voxops._runtime.native import ops
 from voxops._testing import sparse_references as ref
 from voxops._testing.case import Trial, case
 from voxops._testing.sample import Calls, Scene, on_sparse, samples
@@ -211,3 +212,48 @@ def stride(s: Scene) -> Calls:
 @samples(derived_map("expand"))
 def expand(s: Scene) -> Calls:
     yield {**s.sparse(), "kernel": 3, "stride": 2}
+
+
+@samples(ops._narrow_coordinates.default)
+def _narrow_coordinates(s: Scene) -> Calls:
+    yield {"coords": s.cells().long()}
+
+
+@samples(ops._distinct_coordinates.default)
+@samples(ops._unite.default)
+@samples(ops._origins.default)
+def _repeated_rows(s: Scene) -> Calls:
+    yield {"coords": s.cells()}
+
+
+@samples(ops._coarsen.default)
+def _coarsen(s: Scene) -> Calls:
+    yield {"coords": s.cells(), "stride": [2, 3]}
+
+
+@samples(ops._expand.default)
+def _expand(s: Scene) -> Calls:
+    for grid in ([1], [2, 1]):
+        yield {"coords": s.coords(), "offsets": [0, 0, 1, -1], "grid": grid}
+
+
+@samples(ops._search_plan.default)
+def _search_plan(s: Scene) -> Calls:
+    yield {"coords": s.coords()}
+
+
+@samples(ops._search_neighbors.default)
+def _search_neighbors(s: Scene) -> Calls:
+    coords = s.coords()
+    for plan in (ops._search_plan(coords), None):
+        yield {"coords": coords, "plan": plan, "queries": s.cells(), "offsets": [0, 0, 1, -1]}
+
+
+@samples(ops._reverse_neighbors.default)
+def _reverse_neighbors(s: Scene) -> Calls:
+    yield {"neighbors": s.tables()[0], "rows": s.rows}
+
+
+@samples(ops._require.default)
+def _require(s: Scene) -> Calls:
+    yield {"values": s.cells(), "holds": s.coords() >= 0, "message": "coordinates must be positive"}

@@ -80,7 +80,7 @@ def points_are_checked(t: Trial, value: float) -> None:
 
 @samples(on_sparse(voxops.SparseTensor.features_at_coordinates))
 def interpolate(s: Scene) -> Calls:
-    yield {**s.sparse(), "query_coordinates": s.coords() + 0.25}
+    yield {**s.sparse(), "query_coordinates": (s.coords() + 0.25).to(s.dtype).requires_grad_()}
 
 
 @samples(lambda features, coordinates: voxops.TensorField(features, coordinates).splat())
@@ -90,6 +90,10 @@ def splat(s: Scene) -> Calls:
 
 @samples(ops._weigh_corners.default)
 def _weigh_corners(s: Scene) -> Calls:
-    corners = {"table": s.tables()[0], "weights": widened(s.values(s.rows, 3)), "rows": s.rows}
+    corners = {
+        "table": s.tables()[0],
+        "weights": widened(s.values(s.rows, 3)).requires_grad_(),
+        "rows": s.rows,
+    }
     for adjoint in (False, True):
         yield {"features": s.leaf(s.rows, 4), **corners, "adjoint": adjoint}

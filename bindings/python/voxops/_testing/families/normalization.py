@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import voxops
+from voxops._runtime.native import ops
 from voxops._testing.case import FLOATS, Trial, case
 from voxops._testing.families.coordinates import some_cells, tensor_on
 from voxops._testing.sample import Calls, Scene, on_sparse, samples
@@ -67,3 +68,32 @@ def batch_norm_layer(x: voxops.SparseTensor, eps: float, momentum: float) -> Any
 @samples(on_sparse(batch_norm_layer), runs_torch_kernels=True)
 def batch_norm(s: Scene) -> Calls:
     yield {**s.sparse(), "eps": 1e-5, "momentum": 0.1}
+
+
+NORM_DTYPES = FLOATS[:3]
+
+
+def norm_operands(s: Scene) -> dict[str, Any]:
+    parameters = {"features": s.leaf(s.rows, 4), "weight": s.leaf(4), "bias": s.leaf(4)}
+    return {**parameters, "running_mean": s.values(4), "running_var": s.values(4).abs() + 1}
+
+
+@samples(
+    ops._batch_norm.default,
+    filled=("running_mean", "running_var", "batches"),
+    dtypes=NORM_DTYPES,
+    runs_torch_kernels=True,
+)
+def _batch_norm(s: Scene) -> Calls:
+    yield {**norm_operands(s), "batches": s.put(torch.tensor(3)), "momentum": 0.1, "eps": 1e-5}
+
+
+@samples(ops._batch_norm_backward.default, dtypes=NORM_DTYPES, runs_torch_kernels=True)
+def _batch_norm_backward(s: Scene) -> Calls:
+    rows = {"grad": s.values(s.rows, 4), "features": s.values(s.rows, 4), "weight": s.values(4)}
+    yield {**rows, "mean": s.values(4).float(), "inverse_deviation": s.values(4).float().abs()}
+
+
+@samples(ops._batch_norm_inference.default, dtypes=NORM_DTYPES, runs_torch_kernels=True)
+def _batch_norm_inference(s: Scene) -> Calls:
+    yield {**norm_operands(s), "eps": 1e-5}

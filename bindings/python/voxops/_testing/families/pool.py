@@ -206,7 +206,7 @@ def _pool(s: Scene) -> Calls:
     near, back = s.tables()
     for reduce in REDUCTIONS:
         yield {"features": s.leaf(s.rows, 4), "neighbors": near, "reverse": back, "reduce": reduce}
-    yield {"features": s.values(s.rows, 4), "neighbors": near, "reverse": None, "reduce": "max"}
+    yield {"features": s.leaf(s.rows, 4), "neighbors": near, "reverse": None, "reduce": "max"}
 
 
 @samples(ops._pool_backward.default)

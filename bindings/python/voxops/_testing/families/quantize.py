@@ -180,8 +180,8 @@ def quantize(s: Scene) -> Calls:
 
 @samples(ops._quantize_points.default)
 def _quantize_points(s: Scene) -> Calls:
-    yield {"points": s.values(s.rows, 4), "voxel_size": [0.5], "coord_dtype": torch.int32}
-    yield {"points": s.cells(), "voxel_size": [2.0], "coord_dtype": torch.int64}
+    yield {"points": s.values(s.rows, 4), "voxel_size": [0.5], "as_int64": False}
+    yield {"points": s.cells(), "voxel_size": [2.0], "as_int64": True}
 
 
 @samples(ops._voxel_labels.default)

@@ -1,0 +1,53 @@
+#include "voxops/ops/coordinates/manager.h"
+
+#include "support.h"
+#include "voxops/ops/common/capture_impl.h"
+#include "voxops/ops/convolution/convolution_impl.h"
+
+namespace voxops::test {
+namespace {
+
+CoordinateMapKey three_rows(CoordinateManager& manager) {
+  return manager.insert(make({0, 0, 0, 1, 0, 5}, at::kInt, 2)).key;
+}
+
+TEST(IsCapturing, IsFalseOnAnOrdinaryStream) {
+  EXPECT_FALSE(is_capturing_impl(make({0}, at::kInt, 1)));
+}
+
+TEST(CoordinateManager, FreesAPruningAndItsTablesWithItsLastKey) {
+  CoordinateManager manager(1);
+  const CoordinateMapKey all = three_rows(manager);
+  const at::Tensor mask = manager.coordinates(all).select(1, 1).gt(0);
+  std::optional<CoordinateMapKey> kept = manager.prune(all, mask).key;
+  const CoordinateMapKey name{kept->tensor_stride, kept->id};
+  const at::Tensor table = manager.kernel_map(all, *kept, KernelRegion::cube({3}));
+  EXPECT_EQ(manager.prune(all, mask.clone()).key, name);
+  EXPECT_GT(table.use_count(), 1);
+  kept.reset();
+  EXPECT_EQ(table.use_count(), 1);
+  EXPECT_TRUE(fails_with([&] { manager.resolve(name); }, {"has no map"}));
+  EXPECT_EQ(manager.records().size(), 1);
+}
+
+TEST(CoordinateManager, LetsAKeyOutliveIt) {
+  std::optional<CoordinateManager> manager(std::in_place, 1);
+  const CoordinateMapKey all = three_rows(*manager);
+  const auto [stride, id, issuer] = manager->unite({all, all}).key;
+  manager.reset();
+  EXPECT_EQ(id, "union");
+  EXPECT_NE(issuer, 0);
+}
+
+TEST(CoordinateManager, CachesWhatAnyPlannerMakes) {
+  CoordinateManager manager(1);
+  const CoordinateMapKey key = three_rows(manager);
+  const auto pairs = [&] {
+    return manager.planned_map(key, key, KernelRegion::cube({3}), false, convolution_pairs_impl);
+  };
+  EXPECT_EQ(ints(pairs().plan.at(1)), (Ints{0, 1, 4, 5}));
+  EXPECT_TRUE(pairs().plan.at(0).is_same(pairs().plan.at(0)));
+}
+
+}  // namespace
+}  // namespace voxops::test
