@@ -1,6 +1,9 @@
 """MinkowskiEngine's module paths."""
 
 import sys
+from types import ModuleType
+
+from voxops.minkowski import _backend
 
 _HOME = "voxops.minkowski"
 # Each of these files of MinkowskiEngine is the whole package here, so a class exists only once.
@@ -34,10 +37,13 @@ def add_submodule_paths() -> None:
 
 
 def install() -> None:
-    """Make `import MinkowskiEngine`, and its submodule paths, give voxops in this process."""
+    """Make `import MinkowskiEngine`, its submodule paths and its backend give voxops."""
     package = sys.modules[_HOME]
     if sys.modules.setdefault("MinkowskiEngine", package) is not package:
         raise RuntimeError("MinkowskiEngine is imported already: call install() before that")
+    compiled = ModuleType("MinkowskiEngineBackend")
+    vars(compiled).update(_C=_backend, __path__=[])
+    sys.modules.update({"MinkowskiEngineBackend": compiled, "MinkowskiEngineBackend._C": _backend})
     for path, module in list(sys.modules.items()):
         if path.startswith(f"{_HOME}.") and "._" not in path:
             name = path.removeprefix(f"{_HOME}.")
