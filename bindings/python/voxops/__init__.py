@@ -4,6 +4,8 @@ import torch as _torch
 
 from voxops import nn
 from voxops._build_info import VERSION as __version__
+from voxops._deploy.compile import compile
+from voxops._deploy.export import export
 from voxops._ops.broadcast import broadcast
 from voxops._ops.convolution import convolution_path, convolve, convolve_transpose
 from voxops._ops.coordinates import prune, union
@@ -45,11 +47,13 @@ __all__ = [
     "backends",
     "broadcast",
     "cat",
+    "compile",
     "convolution_path",
     "convolve",
     "convolve_transpose",
     "dynamic_scatter",
     "dynamic_voxelize",
+    "export",
     "global_pool",
     "group_points",
     "hard_voxelize",

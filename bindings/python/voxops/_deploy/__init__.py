@@ -1,0 +1,1 @@
+"""Whole networks as programs: exported, and compiled."""
