@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(voxel_means LANGUAGES CXX)
+project(voxops_examples LANGUAGES CXX)
 
 find_package(voxops REQUIRED)
 
-add_executable(voxel_means voxel_means.cpp)
-target_link_libraries(voxel_means PRIVATE voxops::voxops)
+foreach(example voxel_means segment_scan)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE voxops::voxops)
+endforeach()

@@ -35,7 +35,7 @@ def check_example(root, run, tmp_path_factory):
     def check(*cmake_options):
         build = tmp_path_factory.mktemp("example")
         run("cmake", "-S", root / "examples/cpp", "-B", build, "-G", "Ninja", *cmake_options)
-        run("cmake", "--build", build)
+        run("cmake", "--build", build, "--target", "voxel_means")
         assert "libpython" not in run("ldd", build / "voxel_means")
         assert run(build / "voxel_means").splitlines() == [
             "voxels: [0, 0, 0, 0, 0, 1]",
