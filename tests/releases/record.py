@@ -36,7 +36,7 @@ def names_of_loaded_modules():
 def pickled_names():
     """The module and the name that pickle stores for everything that it can reach.
 
-    A class is named after the public module that exported it first, or else after its own file. So
+    A class is named after the package that exported it first, or else after its own file. So
     the names are listed before any adapter is imported, and again afterwards.
     """
     names = names_of_loaded_modules()
@@ -64,6 +64,7 @@ def record(directory):
     # These import the adapters, so they must come after pickled_names().
     import interface
     from stored_objects import stored_objects
+    from stored_programs import store_programs
 
     parts |= {file: describe() for file, describe in interface.PARTS.items()}
     parts["impls.cpp"] = impl_signatures(interface.INCLUDE, interface.headers())
@@ -71,6 +72,7 @@ def record(directory):
     for file, lines in parts.items():
         (directory / file).write_text("\n".join(lines) + "\n")
     torch.save(stored_objects(), directory / "objects.pt")
+    store_programs(directory)
 
 
 if __name__ == "__main__":

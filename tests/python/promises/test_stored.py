@@ -1,7 +1,10 @@
 """What any release could pickle opens whole, and computes what it did then."""
 
 import copy
+import gzip
+import io
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -70,3 +73,35 @@ def test_networks_of_format_1():
     for name in ("network", "fused"):
         torch.testing.assert_close(stored[name](stored["input"]).F, stored["output"])
     assert stored["masked"](torch.ones(1, 1, 1, 2), torch.eye(2)[None, :1]).tolist() == [[[[3, 0]]]]
+
+
+def test_weights_only_still_knows_the_paths_of_format_1():
+    refused = torch.serialization.get_unsafe_globals_in_checkpoint(FORMAT_1 / "format1.pt")
+    assert [name for name in refused if name.startswith("voxops.") and "._" not in name] == []
+
+
+each_with_programs = pytest.mark.parametrize(
+    "folder",
+    [path.parent for path in sorted(Path(interface.__file__).parent.rglob("programs.pt.gz"))],
+    ids=lambda path: path.name,
+)
+
+
+@each_with_programs
+def test_each_stored_program_computes_its_stored_result(folder):
+    with gzip.open(folder / "programs.pt.gz") as file:
+        programs = torch.load(io.BytesIO(file.read()), weights_only=False)
+    assert programs.keys() >= {"inference", "training"}
+    for stored in programs.values():
+        program = torch.export.load(io.BytesIO(stored["program"])).module()
+        with torch.no_grad():
+            torch.testing.assert_close(program(*stored["arguments"]), stored["result"])
+
+
+@each_with_programs
+def test_the_operators_that_a_program_may_name(folder):
+    for old in map(
+        torch._C.parse_schema, (folder / "private_schemas.txt").read_text().splitlines()
+    ):
+        new = torch._C._get_schema(old.name, old.overload_name)
+        assert new.is_backward_compatible_with(old), f"{old} became {new}"
