@@ -7,19 +7,24 @@
 
 namespace voxops {
 
-/// Hashes a row of integers, 64 bits at a time. The high bits of the result are the best mixed.
+/// Hashes a row of integers, 64 bits at a time.
 class RowHash {
  public:
+  /// Spreads the word over the whole state before the next one comes. That takes two rounds, since
+  /// a product carries bits only upwards. After one round, the multiples of a large power of two
+  /// would still lie in a few bits, where the next word could cancel them.
   constexpr void add(uint64_t word) {
-    state_ = (state_ ^ word) * 0x9E3779B97F4A7C15ULL;
-    state_ ^= state_ >> 32;
+    state_ = folded((state_ ^ word) * 0x9E3779B97F4A7C15ULL);
+    state_ = folded(state_ * 0xD6E8FEB86659FD93ULL);
   }
 
   constexpr void add(uint32_t low, uint32_t high) { add(uint64_t{high} << 32 | low); }
 
-  constexpr uint64_t value() const { return state_ * 0xD6E8FEB86659FD93ULL; }
+  constexpr uint64_t value() const { return state_; }
 
  private:
+  static constexpr uint64_t folded(uint64_t bits) { return bits ^ (bits >> 32); }
+
   uint64_t state_ = 0;
 };
 
