@@ -5,6 +5,17 @@
 namespace voxops::cuda {
 namespace {
 
+// The CPU rounds each product before it adds it. The compiler never fuses these with an addition,
+// so both backends get the same bits.
+
+__device__ float rounded_product(float a, float b) {
+  return __fmul_rn(a, b);
+}
+
+__device__ double rounded_product(double a, double b) {
+  return __dmul_rn(a, b);
+}
+
 template <class T, int kLanes>
 __global__ void weighted_sum(WeightedSum arguments) {
   using Values = Pack<T, kLanes>;
@@ -16,13 +27,13 @@ __global__ void weighted_sum(WeightedSum arguments) {
 #pragma unroll 4
     for (int entry = arguments.offsets[row]; entry < arguments.offsets[row + 1]; ++entry) {
       const int source = arguments.sources[entry];
-      const Real<T> weight = static_cast<const Real<T>*>(arguments.weights)[entry];
-      const Values values = static_cast<unsigned>(source) < arguments.feature_rows
-                                ? features[source * packs]
-                                : Values{};
+      // A gap adds zero times zero, since its own weight might not be finite.
+      const bool present = static_cast<unsigned>(source) < arguments.feature_rows;
+      const Real<T> weight = present ? static_cast<const Real<T>*>(arguments.weights)[entry] : 0;
+      const Values values = present ? features[source * packs] : Values{};
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        running.add(lane, weight * Real<T>(values.lane[lane]), entry);
+        running.add(lane, rounded_product(weight, Real<T>(values.lane[lane])), entry);
       }
     }
     static_cast<Values*>(arguments.output)[item] = running.template result<T>(1);

@@ -4,8 +4,8 @@
 
 namespace voxops::cuda {
 
-/// Output row r is the sum of weights[i] * features[sources[i]] for offsets[r] <= i < offsets[r +
-/// 1].
+/// Output row r is the sum of weights[i] * features[sources[i]], for i from offsets[r] up to, not
+/// including, offsets[r + 1].
 struct WeightedSum {
   FloatType type;
   const void* features;

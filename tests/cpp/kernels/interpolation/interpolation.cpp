@@ -2,6 +2,8 @@
 
 #include <ATen/OpMathType.h>
 
+#include <cmath>
+
 #include "support.h"
 #include "voxops/ops/interpolation/interpolation_impl.h"
 
@@ -15,6 +17,29 @@ TEST(WeightedSum, SkipsGapsAndGivesZeroForNoTerms) {
           make({2, 4}, dtype, 1).repeat({1, channels}), make({1, -1, 0, 2, 1}, at::kInt),
           make({0.25, 9, 3, 9, -1}, at::toOpMathType(dtype)), make({0, 3, 3, 5}, at::kInt));
       EXPECT_EQ(reals(sums), reals(make({7, 0, -4}, dtype, 1).repeat({1, channels})));
+    }
+  }
+}
+
+TEST(WeightedSum, IgnoresTheWeightOfAGap) {
+  for (const at::ScalarType dtype : kFloatTypes) {
+    const at::Tensor sums = weighted_sum_impl(
+        make({2}, dtype, 1), make({-1, 0, 1}, at::kInt),
+        make({HUGE_VAL, 3, std::nan("")}, at::toOpMathType(dtype)), make({0, 3}, at::kInt));
+    EXPECT_EQ(reals(sums), Reals{6});
+  }
+}
+
+TEST(WeightedSum, RoundsEachProductBeforeItIsAdded) {
+  // The two terms cancel. A fused multiply-add would leave the rounding error of the first, which
+  // this weight makes large enough to show in every dtype.
+  constexpr double kWeight = 1e6 / 7;
+  for (const at::ScalarType dtype : kFloatTypes) {
+    for (const int64_t channels : {1, 8, 37}) {
+      const at::Tensor sums = weighted_sum_impl(
+          make(Reals(channels, 11), dtype, channels), make({0, 0}, at::kInt),
+          make({kWeight, -kWeight}, at::toOpMathType(dtype)), make({0, 2}, at::kInt));
+      EXPECT_EQ(reals(sums), Reals(channels, 0));
     }
   }
 }
