@@ -1,5 +1,6 @@
 #include "coordinates/coordinates.h"
 #include "support/team.cuh"
+#include "support/upload.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
 
 namespace voxops::cuda {
@@ -131,11 +132,7 @@ void launch_build_table(Context& context, const HashedRows& table) {
 
 void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments) {
   const int64_t values = int64_t{arguments.volume} * (table.columns - 1);
-  int32_t* offsets = std::get<0>(context.scratch<int32_t>(values));
-  context.check(cudaMemcpyAsync(offsets, arguments.offsets, values * sizeof(int32_t),
-                                cudaMemcpyHostToDevice, context.stream()),
-                "memcpy");
-  arguments.offsets = offsets;
+  arguments.offsets = upload(context, std::span(arguments.offsets, values));
   const int64_t searches = int64_t{arguments.query_rows} * arguments.volume;
   if (table.rows == 0) {
     set_all_bits(context, arguments.neighbors, searches);
