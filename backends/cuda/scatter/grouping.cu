@@ -50,9 +50,9 @@ __device__ void find_limb_ranges(const Coord* coords, int points, int columns,
 /// sort last, and count as one more voxel, whose start is the end of the real ones. If no row is
 /// dropped, that start is the position after the last row.
 template <class Coord>
-VOXOPS_COOPERATIVE void sort_and_group(GroupArguments arguments, RadixSorter sorter,
-                                       LimbRange* block_ranges, FlagRanks starts,
-                                       Mailbox* mailbox) {
+VOXOPS_COOPERATIVE_DENSE void sort_and_group(GroupArguments arguments, RadixSorter sorter,
+                                             LimbRange* block_ranges, FlagRanks starts,
+                                             Mailbox* mailbox) {
   __shared__ LimbRange ranges[kMaxLimbs];
   __shared__ KeyWord word;
   const auto* coords = static_cast<const Coord*>(arguments.coords);

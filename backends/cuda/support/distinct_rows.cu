@@ -5,8 +5,8 @@ namespace voxops::cuda {
 namespace {
 
 template <int kLanes>
-VOXOPS_COOPERATIVE void number_rows(WordRows<kLanes> rows, RowNumbering numbering,
-                                    Mailbox* mailbox) {
+VOXOPS_COOPERATIVE_DENSE void number_rows(WordRows<kLanes> rows, RowNumbering numbering,
+                                          Mailbox* mailbox) {
   post_count(mailbox, numbering.build(rows, [](int) { return true; }));
 }
 

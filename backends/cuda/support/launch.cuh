@@ -167,24 +167,37 @@ inline constexpr int kTeamWarps = kTeamThreads / kWarpSize;
 inline constexpr int kMaxTeamBlocks = 320;
 inline constexpr int kItemsPerTeamBlock = 2 * kTeamThreads;  ///< until the device is full
 
-/// Declares a cooperative kernel, with few enough registers for two blocks on a multiprocessor.
+/// Declares a cooperative kernel with few enough registers for two blocks on a multiprocessor. Its
+/// team then has one on each (see largest_team()).
 #define VOXOPS_COOPERATIVE __global__ __launch_bounds__(kTeamThreads, 2)
+
+/// Declares one with few enough registers for three, whose team then has two blocks on each. This
+/// suits a kernel that mostly waits for dependent loads. Turing has no room for so many threads.
+#define VOXOPS_COOPERATIVE_DENSE \
+  __global__ __launch_bounds__(kTeamThreads, kArchitecture >= 800 ? 3 : 2)
 
 /// The most blocks that launch_cooperative() uses for so many items, for sizing scratch memory.
 inline int team_blocks(int64_t items) {
   return static_cast<int>(std::min<int64_t>(items / kItemsPerTeamBlock + 1, kMaxTeamBlocks));
 }
 
-/// The blocks that can wait for each other: those that the device holds at one time.
+/// The most blocks of a team, which leave at least a quarter of the device to other streams.
+///
+/// A team cannot start before all of its blocks find room at once. One that needed the whole device
+/// would wait for the end of any kernel on another stream, such as the all-reduce that runs beside
+/// a backward pass.
 template <auto kKernel>
-int resident_blocks(const Context& context, const char* name) {
+int largest_team(const Context& context, const char* name) {
   static OncePerDevice known;
   return known.get(context, [&] {
     int per_processor = 0;
     context.check(
         cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kTeamThreads, 0),
         name);
-    return processor_count(context) * std::min(per_processor, 2);
+    const int processors = processor_count(context);
+    const int allowed = std::max(processors * per_processor * 3 / 4, 1);
+    // Blocks have equal shares of the work, so a team is fastest when it spreads evenly.
+    return allowed < processors ? allowed : std::min(allowed / processors, 2) * processors;
   });
 }
 
@@ -195,7 +208,7 @@ void launch_cooperative(const Context& context, const char* name, int64_t items,
                         Arguments... arguments) {
   cudaLaunchAttribute attribute{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
   cudaLaunchConfig_t config{};
-  config.gridDim = std::min(team_blocks(items), resident_blocks<kKernel>(context, name));
+  config.gridDim = std::min(team_blocks(items), largest_team<kKernel>(context, name));
   config.blockDim = kTeamThreads;
   config.stream = context.stream();
   config.attrs = &attribute;

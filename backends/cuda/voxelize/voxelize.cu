@@ -51,9 +51,9 @@ struct alignas(16) SampleCell {
 };
 
 template <class T>
-VOXOPS_COOPERATIVE void number_voxels(Cloud cloud, int max_voxels, SampleCell* cells,
-                                      RowNumbering numbering, int* kept_before,
-                                      int32_t* point_to_voxel, Mailbox* mailbox) {
+VOXOPS_COOPERATIVE_DENSE void number_voxels(Cloud cloud, int max_voxels, SampleCell* cells,
+                                            RowNumbering numbering, int* kept_before,
+                                            int32_t* point_to_voxel, Mailbox* mailbox) {
   const Samples& samples = cloud.samples;
   for_each_item(samples.points, [&](int64_t point) {
     SampleCell cell{.sample = samples.holding(point)};
