@@ -94,7 +94,6 @@ enum class Sweep : std::uint8_t { forwards, backwards };
 template <class T, int kLanes>
 struct Column {
   using Values = Pack<T, kLanes>;
-  static constexpr int kBatch = 4;  ///< reads in flight
 
   int rows;
   int packs;
@@ -129,9 +128,12 @@ struct Column {
     return static_cast<const Values*>(matrix)[place];
   }
 
-  /// Calls use(place, read(place)) for each of the thread's packs, with several reads in flight.
-  template <class Read, class Use>
+  /// Calls use(place, read(place)) for each of the thread's packs, with a batch of reads in flight.
+  /// `kWideBatch` is as many reads of 16-byte packs as the pass has registers for. Single values
+  /// always leave room for eight.
+  template <int kWideBatch = 4, class Read, class Use>
   __device__ void visit(Sweep sweep, const Read& read, const Use& use) const {
+    constexpr int kBatch = kLanes > 1 ? kWideBatch : 8;
     const auto at = [&](int step) {
       return place(sweep == Sweep::backwards ? count - 1 - step : step);
     };
@@ -155,22 +157,38 @@ struct Column {
   template <class Record, class Total, class Widen>
   __device__ void sum_over_block(const Record (&mine)[kLanes], Total* sums,
                                  const Widen& widen) const {
+    constexpr int kMaxCrew = 16;
     __shared__ Record records[kTeamThreads * kLanes];
     __shared__ int counts[kTeamThreads];
+    __shared__ Total of_member[kTeamThreads];
     __syncthreads();
     counts[threadIdx.x] = count;
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
       records[threadIdx.x * kLanes + lane] = mine[lane];
     }
-    __syncthreads();
-    for (int channel = threadIdx.x; channel < width * kLanes; channel += kTeamThreads) {
+    // Few channels leave many lines, so each channel has a crew of threads that take turns at them.
+    const int channels = width * kLanes;
+    for (int first = 0; first < channels; first += kTeamThreads) {
+      const int crews = min(channels - first, kTeamThreads);
+      const int members = min(kTeamThreads / crews, kMaxCrew);
+      const int channel = first + threadIdx.x % crews;
+      const int member = threadIdx.x / crews;
+      __syncthreads();
       Total sum{};
 #pragma unroll 4
-      for (int line = 0; line < height; ++line) {
-        sum = sum + widen(records[line * width * kLanes + channel], counts[line * width]);
+      for (int line = member; member < members && line < height; line += members) {
+        sum = sum + widen(records[line * channels + channel], counts[line * width]);
       }
-      sums[int64_t{first_pack * kLanes + channel} * gridDim.x + blockIdx.x] = sum;
+      of_member[threadIdx.x] = sum;
+      __syncthreads();
+      if (member == 0) {
+#pragma unroll 4
+        for (int other = 1; other < members; ++other) {
+          sum = sum + of_member[other * crews + threadIdx.x];
+        }
+        sums[int64_t{first_pack * kLanes + channel} * gridDim.x + blockIdx.x] = sum;
+      }
     }
   }
 
@@ -230,7 +248,7 @@ VOXOPS_COOPERATIVE void batch_norm(Normalization norm, NormTraining training, Po
     const auto read = [&](int64_t at) { return Part::load(norm.features, at); };
     const auto anchor = column.count > 0 ? read(column.place(0)) : typename Part::Values{};
     Distances distances[kLanes] = {};
-    column.visit(Sweep::forwards, read, [&](int64_t /*at*/, const auto& values) {
+    column.template visit<8>(Sweep::forwards, read, [&](int64_t /*at*/, const auto& values) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         const float distance = float(values.lane[lane]) - float(anchor.lane[lane]);
@@ -251,24 +269,26 @@ VOXOPS_COOPERATIVE void batch_norm(Normalization norm, NormTraining training, Po
     });
   });
   sum_over_grid(norm.channels, sums, [&](int channel, PowerSums total) {
+    // The whole grid waits for this thread, so it reads before it writes, and the loads overlap.
+    const float old_mean = read_parameter<T>(norm, running.mean, channel);
+    const float old_variance = read_parameter<T>(norm, running.variance, channel);
     const double mean = total.values / norm.rows;
     // Rounding can leave the squares around the mean below zero. The comparison keeps a NaN.
     const double difference = total.squares - total.values * mean;
     const double squares = difference < 0 ? 0 : difference;
     batch.mean[channel] = mean;
     batch.inverse_deviation[channel] = rsqrt(squares / norm.rows + running.eps);
-    const float momentum = training.momentum;
-    const auto update = [&](void* vector, float value) {
-      write_parameter<T>(
-          norm, vector, channel,
-          (1 - momentum) * read_parameter<T>(norm, vector, channel) + momentum * value);
+    const auto moved = [momentum = training.momentum](float from, float to) {
+      return (1 - momentum) * from + momentum * to;
     };
-    update(running.mean, mean);
-    update(running.variance, squares / (norm.rows - 1));
-    if (channel == 0) {
-      ++*training.batches;
-    }
+    write_parameter<T>(norm, running.mean, channel, moved(old_mean, mean));
+    write_parameter<T>(norm, running.variance, channel,
+                       moved(old_variance, squares / (norm.rows - 1)));
   });
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    // Unlike an increment, an atomic addition does not make the thread wait for the old value.
+    atomicAdd(reinterpret_cast<unsigned long long*>(training.batches), 1);
+  }
   Part::for_each(norm, [&](const Part& column) {
     column.normalize(norm, Sweep::backwards, [&](int channel) {
       return Affine{

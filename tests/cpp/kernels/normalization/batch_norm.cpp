@@ -23,7 +23,7 @@ struct Alternating {
 
 void for_each_batch(const std::function<void(const Alternating&)>& check) {
   for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16, at::kFloat}) {
-    for (const int64_t channels : {3, 96, 515}) {
+    for (const int64_t channels : {3, 96, 515, 1200}) {
       SCOPED_TRACE(c10::str(dtype, " x ", channels));
       check({dtype, channels == 96 ? dtype : at::kFloat, channels});
     }
