@@ -147,6 +147,30 @@ void group_points_of(Context& context, const GroupArguments& arguments,
                               allocate(voxels));
 }
 
+/// Each lane fills [begin, end) of `data` with its `value`. Called by the whole warp, which fills a
+/// long range together.
+__device__ void fill_ranges(int32_t* data, uint32_t begin, uint32_t end, int32_t value) {
+  const bool is_long = end - begin > kWarpSize;
+  for (uint32_t i = begin; !is_long && i < end; ++i) {
+    data[i] = value;
+  }
+  for (unsigned lanes = __ballot_sync(kFullWarp, is_long); lanes != 0; lanes &= lanes - 1) {
+    const auto theirs = [&](auto mine) { return __shfl_sync(kFullWarp, mine, __ffs(lanes) - 1); };
+    const uint32_t their_end = theirs(end);
+    const int32_t their_value = theirs(value);
+    for (uint32_t i = theirs(begin) + lane_id(); i < their_end; i += kWarpSize) {
+      data[i] = their_value;
+    }
+  }
+}
+
+/// The row at a sorted position, and the voxels that start there. All zeros names no voxel.
+struct Boundary {
+  int row;
+  uint32_t first_voxel;
+  uint32_t end_voxel;
+};
+
 VOXOPS_COOPERATIVE void sort_by_index(GroupByIndexArguments arguments, RadixSorter sorter) {
   const int points = arguments.points;
   const auto dropped = static_cast<uint32_t>(arguments.voxels);
@@ -161,16 +185,19 @@ VOXOPS_COOPERATIVE void sort_by_index(GroupByIndexArguments arguments, RadixSort
 
   // Where the key changes, a voxel starts. So do the empty voxels between the two keys.
   const KeyedRow* items = sorter.items();
-  for_each_item(points + 1, [&](int64_t position) {
+  const auto load = [&](int position) {
     const KeyedRow item = position < points ? items[position] : KeyedRow{.key = dropped};
+    return Boundary{.row = item.row,
+                    .first_voxel = position == 0 ? 0 : items[position - 1].key + 1,
+                    .end_voxel = item.key + 1};
+  };
+  const auto store = [&](int position, bool /*exists*/, Boundary boundary) {
     if (position < points) {
-      arguments.order[position] = item.row;
+      arguments.order[position] = boundary.row;
     }
-    for (uint32_t voxel = position == 0 ? 0 : items[position - 1].key + 1; voxel <= item.key;
-         ++voxel) {
-      arguments.offsets[voxel] = position;
-    }
-  });
+    fill_ranges(arguments.offsets, boundary.first_voxel, boundary.end_voxel, position);
+  };
+  WarpShare(points + 1).for_each_converged(load, store);
 }
 
 }  // namespace

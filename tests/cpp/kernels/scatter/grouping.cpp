@@ -74,10 +74,12 @@ TEST(GroupByIndex, TakesNoPointsOrNoVoxels) {
 
 TEST(GroupByIndex, MatchesAStableSort) {
   constexpr int64_t kVoxels = 150'000;
-  const at::Tensor voxels = random(0, kVoxels, {200'000}, at::kInt);
-  const auto [order, offsets] = group_by_index_impl(voxels, kVoxels);
-  EXPECT_EQ(ints(order), ints(voxels.cpu().argsort(/*stable=*/true, 0)));
-  EXPECT_EQ(ints(offsets.cpu().diff()), ints(voxels.cpu().bincount({}, kVoxels)));
+  for (const int64_t points : {3, 5000, 200'000}) {  // Few points leave long runs of empty voxels.
+    const at::Tensor voxels = random(0, kVoxels, {points}, at::kInt);
+    const auto [order, offsets] = group_by_index_impl(voxels, kVoxels);
+    EXPECT_EQ(ints(order), ints(voxels.cpu().argsort(/*stable=*/true, 0)));
+    EXPECT_EQ(ints(offsets.cpu().diff()), ints(voxels.cpu().bincount({}, kVoxels)));
+  }
 }
 
 }  // namespace
