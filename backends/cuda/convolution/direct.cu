@@ -14,15 +14,19 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
   using Sums = DirectSums<T, kInPacks>;
   const int packs = Sums::packs_of(product.output);
   const int volume = product.weight.volume;
+  const auto pitch = static_cast<uint32_t>(product.features.pitch());
   for_each_item(int64_t{product.rows} * packs, [&](int64_t item) {
     const int64_t row = item / packs;
     Sums sums(weight, product.output, item - row * packs);
-    for (int input = 0; input < weight.inputs; ++input) {
+    const TableRow neighbors{.entries = product.neighbors.table() + row * volume,
+                             .volume = volume,
+                             .sources = static_cast<unsigned>(product.features.count),
+                             .threads = packs};
+    for (int input = 0; input < (kInPacks ? 1 : weight.inputs); ++input) {
       const T* features = static_cast<const T*>(product.features.data) + input;
-      for_each_neighbor(
-          product.neighbors.table() + row * volume, volume, product.features.count,
-          [&](int source) { return sums.load(features + source * product.features.pitch()); },
-          [&](int offset, int /*source*/, const auto& values) { sums.add(offset, input, values); });
+      neighbors.for_each_neighbor([&](int offset, uint32_t source) {
+        sums.add(offset, input, sums.load(features + uint64_t{source} * pitch));
+      });
     }
     sums.add_bias();
     sums.store(row);

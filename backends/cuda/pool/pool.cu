@@ -6,14 +6,12 @@
 namespace voxops::cuda {
 namespace {
 
-/// for_each_neighbor() with one pack of each neighbour of `row`.
-template <class Values, class Use>
-__device__ void gather_packs(const Gather& gather, int64_t row, int64_t packs, int64_t pack,
-                             const Use& use) {
-  const Values* mine = static_cast<const Values*>(gather.source) + pack;
-  for_each_neighbor(
-      gather.table + row * gather.volume, gather.volume, gather.source_rows,
-      [=](int source) { return mine[source * packs]; }, use);
+/// The neighbours of `row`, for the threads that each take one of its `packs`.
+__device__ TableRow neighbors_of(const Gather& gather, int64_t row, int64_t packs) {
+  return {.entries = gather.table + row * gather.volume,
+          .volume = gather.volume,
+          .sources = static_cast<unsigned>(gather.source_rows),
+          .threads = packs};
 }
 
 template <class T, bool kMax, int kLanes>
@@ -33,7 +31,9 @@ __global__ void pool_forward(Gather gather, bool mean, int32_t* counts, int32_t*
             static_cast<unsigned>(gather.table[row * gather.volume + offset]) < gather.source_rows;
       }
     } else {
-      gather_packs<Values>(gather, row, packs, pack, [&](int offset, int, const Values& values) {
+      const Values* mine = static_cast<const Values*>(gather.source) + pack;
+      const auto load = [=](int source) { return mine[source * packs]; };
+      neighbors_of(gather, row, packs).for_each_loaded(load, [&](int offset, const Values& values) {
         ++count;
 #pragma unroll
         for (int lane = 0; lane < kLanes; ++lane) {
@@ -59,19 +59,19 @@ __global__ void pool_backward(Gather gather, const int32_t* counts, const int32_
     const int64_t row = item / packs;
     const int64_t pack = item - row * packs;
     Accumulator<Real<T>, false, kLanes> running;
-    gather_packs<Values>(
-        gather, row, packs, pack, [&](int offset, int source, const Values& values) {
-          Pack<int32_t, kLanes> won{};
-          if (winners != nullptr) {
-            won = reinterpret_cast<const Pack<int32_t, kLanes>*>(winners)[source * packs + pack];
-          }
+    neighbors_of(gather, row, packs).for_each_neighbor([&](int offset, int source) {
+      const Values values = static_cast<const Values*>(gather.source)[source * packs + pack];
+      Pack<int32_t, kLanes> won{};
+      if (winners != nullptr) {
+        won = reinterpret_cast<const Pack<int32_t, kLanes>*>(winners)[source * packs + pack];
+      }
 #pragma unroll
-          for (int lane = 0; lane < kLanes; ++lane) {
-            const Real<T> share =
-                winners == nullptr || won.lane[lane] == offset ? Real<T>(values.lane[lane]) : 0;
-            running.add(lane, counts != nullptr ? share / counts[source] : share, offset);
-          }
-        });
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const Real<T> share =
+            winners == nullptr || won.lane[lane] == offset ? Real<T>(values.lane[lane]) : 0;
+        running.add(lane, counts != nullptr ? share / counts[source] : share, offset);
+      }
+    });
     static_cast<Values*>(gather.output)[item] = running.template result<T>(1);
   });
 }

@@ -54,6 +54,27 @@ TEST(PoolBackward, GathersThroughTheReverseTable) {
   });
 }
 
+TEST(PoolKernels, FindEveryNeighbourOfALargeWindowAtAnyWidth) {
+  constexpr int64_t kRows = 21;
+  constexpr int64_t kVolume = 45;
+  const at::Tensor table = random(-kRows, kRows + 3, {kRows, kVolume}, at::kInt);
+  const Ints entries = ints(table);
+  for (const int64_t channels : {3, 12, 32, 48, 64, 128, 260}) {
+    SCOPED_TRACE(channels);
+    const at::Tensor rows = random(-9, 10, {kRows, channels}, at::kFloat);
+    const Reals values = reals(rows);
+    Reals sums(values.size());
+    for (int64_t entry = 0; entry < kRows * kVolume; ++entry) {
+      const int64_t source = entries[entry];
+      for (int64_t channel = 0; source >= 0 && source < kRows && channel < channels; ++channel) {
+        sums[entry / kVolume * channels + channel] += values[source * channels + channel];
+      }
+    }
+    EXPECT_EQ(reals(std::get<0>(pool_forward_impl(rows, table, SUM, false))), sums);
+    EXPECT_EQ(reals(pool_backward_impl(rows, table, {}, {})), sums);
+  }
+}
+
 TEST(Pool, GoesDownAndComesBackWithGradients) {
   CoordinateManager manager(1);
   const CoordinateMapKey fine = manager.insert(make({0, -3, 0, -1, 0, 0, 0, 1}, at::kInt, 2)).key;
