@@ -1,3 +1,5 @@
+#include <array>
+
 #include "convolution/direct.cuh"
 #include "convolution/direct.h"
 #include "convolution/partials.h"
@@ -33,41 +35,132 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
   });
 }
 
-constexpr int kBlockWarps = kBlockThreads / kWarpSize;
+// A block sums a strip of entries of the weight's gradient over one share of the pairs. Its threads
+// form lines that each cover the strip. The lines take turns at the pairs, and their sums are then
+// added in order.
 
-/// A block sums 32 entries of the weight's gradient over one share of the pairs. Its warps take
-/// turns at the pairs, and their sums are added in order.
-template <class T>
-__global__ void direct_weight_gradient(WeightGradient gradient, Partials partials) {
-  __shared__ Real<T> of_warp[kBlockWarps][kWarpSize];
-  const GroupedRows& features = gradient.features;
-  const GroupedRows& grad = gradient.grad;
-  const int64_t entry = int64_t{blockIdx.x} * kWarpSize + lane_id();
-  const int column = entry % partials.columns;
-  const bool exists = column < grad.pitch();
-  const T* left = static_cast<const T*>(features.data) +
-                  column / grad.channels * features.group_pitch + entry / partials.columns;
-  const T* right = static_cast<const T*>(grad.data) + column;
-  gradient.pairs.for_each_of_share(blockIdx.y, [&](const PairList::Segment& segment) {
-    Real<T> sum = 0;
-#pragma unroll 8
-    for (int64_t i = segment.begin + warp_id(); i < segment.end; i += kBlockWarps) {
-      const auto [source, target] = gradient.pairs.pairs[i];
-      const bool present = exists && static_cast<unsigned>(source) < features.count &&
-                           static_cast<unsigned>(target) < grad.count;
-      sum += (present ? Real<T>(left[source * features.pitch()]) : 0) *
-             (present ? Real<T>(right[target * grad.pitch()]) : 0);
-    }
-    of_warp[warp_id()][lane_id()] = sum;
-    __syncthreads();
-    if (warp_id() == 0) {
-      for (int warp = 1; warp < kBlockWarps; ++warp) {
-        sum += of_warp[warp][lane_id()];
+constexpr int kStripEntries = 32;
+constexpr int kLines = 8;
+constexpr int kBlocksPerProcessor = 8;
+
+/// A thread's entries of the weight's gradient. It can have several only if the weight is
+/// channelwise, where neighbouring entries have their factors side by side.
+template <class T, int kEntries>
+class DirectGradient {
+ public:
+  static constexpr int kLanes = kEntries;
+  using Sums = Pack<Real<T>, kLanes>;
+  static constexpr int kLineThreads = kStripEntries / kLanes;
+  static constexpr int kThreads = kLines * kLineThreads;
+  /// The blocks that are to share a multiprocessor, which leaves a thread at least 64 registers.
+  static constexpr int kBlocks = std::min(kBlocksPerProcessor, 1024 / kThreads);
+
+  __device__ DirectGradient(const WeightGradient& gradient, int input, int column)
+      : gradient_(gradient),
+        features_(kept(static_cast<const T*>(gradient.features.data) +
+                       column / gradient.grad.channels * gradient.features.group_pitch + input)),
+        grad_(kept(static_cast<const T*>(gradient.grad.data) + column)) {}
+
+  /// Sums the pairs `first`, `first` + kLines and so on, up to `end`. The rows that a pair names
+  /// can be loaded only after the pair, so each batch of pairs is loaded one turn ahead.
+  __device__ Sums sum(int64_t first, int64_t end) const {
+    Sums sums{};
+    for (Batch pairs = pairs_from(first, end); first < end;) {
+      Factors factors[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        factors[i] = factors_of(pairs[i]);
       }
-      static_cast<Real<T>*>(partials.data)[segment.number * partials.size() + entry] = sum;
+      first += kBatch * kLines;
+      pairs = pairs_from(first, end);
+#pragma unroll
+      for (const auto& [features, grad] : factors) {
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          sums.lane[lane] += Real<T>(features.lane[lane]) * Real<T>(grad.lane[lane]);
+        }
+      }
+    }
+    return sums;
+  }
+
+ private:
+  static constexpr int kBatch = kLanes == 1 ? 4 : 8;
+  using Batch = std::array<Pair, kBatch>;
+  using Values = Pack<T, kLanes>;
+
+  struct Factors {
+    Values features;
+    Values grad;
+  };
+
+  /// A batch of pairs, with gaps in place of those from `end` on.
+  __device__ Batch pairs_from(int64_t first, int64_t end) const {
+    const Pair* pairs = gradient_.pairs.pairs + first;
+    Batch batch;
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      batch[i] = i * kLines < end - first ? pairs[i * kLines] : Pair{.source = -1, .target = -1};
+    }
+    return batch;
+  }
+
+  /// The factors are zeros if either row is out of range.
+  __device__ Factors factors_of(Pair pair) const {
+    const auto source = static_cast<uint32_t>(pair.source);
+    const auto target = static_cast<uint32_t>(pair.target);
+    Factors factors{};
+    if (source < gradient_.features.count && target < gradient_.grad.count) {
+      factors = {.features = load(features_, source, gradient_.features.pitch()),
+                 .grad = load(grad_, target, gradient_.grad.pitch())};
+    }
+    return factors;
+  }
+
+  __device__ static Values load(const T* first_row, uint32_t row, uint32_t pitch) {
+    return *reinterpret_cast<const Values*>(first_row + uint64_t{row} * pitch);
+  }
+
+  const WeightGradient& gradient_;
+  const T* features_;
+  const T* grad_;
+};
+
+template <class Mine>
+__global__ __launch_bounds__(Mine::kThreads, Mine::kBlocks) void direct_weight_gradient(
+    const __grid_constant__ WeightGradient gradient, Partials partials) {
+  constexpr int kLanes = Mine::kLanes;
+  __shared__ typename Mine::Sums of_line[kLines][Mine::kLineThreads];
+  const int line = threadIdx.x / Mine::kLineThreads;
+  const int place = threadIdx.x % Mine::kLineThreads;
+  const int64_t entry = int64_t{blockIdx.x} * kStripEntries + place * kLanes;
+  const int column = entry % partials.columns;
+  const bool exists = column < gradient.grad.pitch();
+  const Mine mine(gradient, entry / partials.columns, column);
+  gradient.pairs.for_each_of_share(blockIdx.y, [&](const PairList::Segment& segment) {
+    auto sums = mine.sum(segment.begin + line, exists ? segment.end : 0);
+    of_line[line][place] = sums;
+    __syncthreads();
+    if (line == 0) {
+      for (int other = 1; other < kLines; ++other) {
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          sums.lane[lane] += of_line[other][place].lane[lane];
+        }
+      }
+      static_cast<typename Mine::Sums*>(
+          partials.data)[(segment.number * partials.size() + entry) / kLanes] = sums;
     }
     __syncthreads();
   });
+}
+
+template <class Mine>
+void launch_strips(const Context& context, int64_t blocks, const WeightGradient& gradient,
+                   const Partials& partials) {
+  const Grid grid{.blocks = blocks, .layers = gradient.pairs.shares, .threads = Mine::kThreads};
+  launch_blocks<direct_weight_gradient<Mine>>(context, "direct_weight_gradient", grid, gradient,
+                                              partials);
 }
 
 }  // namespace
@@ -83,17 +176,20 @@ void launch_direct_product(Context& context, const GatherProduct& product) {
 }
 
 void launch_direct_weight_gradient(Context& context, WeightGradient gradient) {
-  const int blocks_across = ceil_div<int>(gradient.grad.pitch(), kWarpSize);
-  Partials partials{.data = nullptr,
-                    .rows = gradient.features.channels,
-                    .groups = 1,
-                    .columns = blocks_across * kWarpSize};
-  const int64_t blocks = int64_t{blocks_across} * partials.rows;
-  share_out(context, 8 * processor_count(context), blocks, gradient, partials);
+  const GroupedRows& features = gradient.features;
+  const GroupedRows& grad = gradient.grad;
+  const int strips = ceil_div<int>(grad.pitch(), kStripEntries);
+  Partials partials{
+      .data = nullptr, .rows = features.channels, .groups = 1, .columns = strips * kStripEntries};
+  const int64_t blocks = int64_t{strips} * partials.rows;
+  share_out(context, kBlocksPerProcessor * processor_count(context), blocks, gradient, partials);
   with_float(gradient.type, [&]<class T>(T) {
-    launch_blocks<direct_weight_gradient<T>>(context, "direct_weight_gradient",
-                                             {.blocks = blocks, .layers = gradient.pairs.shares},
-                                             gradient, partials);
+    const bool is_channelwise = features.channels == 1 && grad.channels == 1;
+    if (is_channelwise && is_aligned<T>(grad.groups, {features.data, grad.data})) {
+      launch_strips<DirectGradient<T, 16 / sizeof(Real<T>)>>(context, blocks, gradient, partials);
+    } else {
+      launch_strips<DirectGradient<T, 1>>(context, blocks, gradient, partials);
+    }
   });
   launch_sum_partials(context, gradient, partials);
 }
