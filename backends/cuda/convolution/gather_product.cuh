@@ -151,6 +151,9 @@ class ProductBlock {
         const uint32_t theirs = from(row, i);
         return __ldg(reinterpret_cast<const int32_t*>(column + uint64_t{theirs} * pitch));
       });
+      // A sparse convolution has overlapped pack_weight so far. The barrier after this function
+      // extends the wait to the warps that read no table.
+      wait_for_overlapped_kernel();
     }
   }
 
@@ -309,7 +312,7 @@ void launch_tiles(Context& context, const GatherProduct& product) {
        .shared_bytes = ProductBlock<Math>::shared_bytes(weight.volume),
        .shared_bytes_limit = ProductBlock<Math>::shared_bytes(),
        .prefers_shared_memory = true,
-       .overlaps = overlaps_its_preparation(context, product)},
+       .overlaps = true},
       tiled);
 }
 

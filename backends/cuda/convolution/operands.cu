@@ -38,6 +38,7 @@ struct Direction {
 template <class Bits>
 __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   constexpr int kLanes = kChunkBytes / sizeof(Bits);
+  let_next_kernel_overlap();
   const int input = blockIdx.x % packing.depth_steps * packing.depth;
   const int offset = blockIdx.x / packing.depth_steps % weight.volume;
   const int tile = blockIdx.x / packing.depth_steps / weight.volume;
@@ -69,8 +70,8 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   char* image = packed + int64_t{blockIdx.x} * down.extent * chunks * kChunkBytes;
   *reinterpret_cast<Chunk<Bits>*>(
       image + place_in_tile(row, chunk, down.extent, chunks, packing.for_tensor_cores)) = values;
-  // The next kernel waits for this one alone, yet reads what the kernel before this one writes. So
-  // this one must not end first.
+  // In a masked convolution, the next kernel waits for this one alone, yet reads what the kernel
+  // before this one writes. So this one must not end first.
   wait_for_overlapped_kernel();
 }
 
@@ -123,13 +124,17 @@ const char* packed_weight(Context& context, const GatherProduct& product, Weight
       int64_t{weight.groups} * packing.column_tiles * weight.volume * packing.depth_steps;
   const int tile_bytes = tile.columns * tile.depth * size_of(product.type);
   char* packed = std::get<0>(context.scratch<char>(tiles * tile_bytes));
+  // gather_product reads its table while this kernel runs. A multiprocessor cannot change its share
+  // of shared memory while it holds a block, so this kernel asks for the share that the other
+  // needs. It may itself start early only in a masked convolution, where the kernel before it
+  // belongs to the same call, and is known not to write the weight.
+  const Grid grid{.blocks = tiles,
+                  .layers = tile_bytes / kChunkBytes / kThreads,
+                  .threads = kThreads,
+                  .prefers_shared_memory = true,
+                  .overlaps = product.is_masked()};
   with_bits(product.type, [&]<class Bits>(Bits) {
-    launch_blocks<pack_weight<Bits>>(context, "pack_weight",
-                                     {.blocks = tiles,
-                                      .layers = tile_bytes / kChunkBytes / kThreads,
-                                      .threads = kThreads,
-                                      .overlaps = overlaps_its_preparation(context, product)},
-                                     weight, packing, packed);
+    launch_blocks<pack_weight<Bits>>(context, "pack_weight", grid, weight, packing, packed);
   });
   return packed;
 }

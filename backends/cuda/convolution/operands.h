@@ -26,15 +26,9 @@ struct WeightTile {
 };
 
 /// The weight as the right tiles [group][column tile][offset][depth step], each exactly as it lies
-/// in shared memory. For tensor cores, float32 is rounded to TF32.
+/// in shared memory. For tensor cores, float32 is rounded to TF32. The stream's next kernel may
+/// overlap the packing.
 const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile);
-
-/// Whether pack_weight and gather_product may each start before the kernel in front of them has
-/// ended. In a masked convolution those kernels belong to the same call, so what they write is
-/// known.
-inline bool overlaps_its_preparation(const Context& context, const GatherProduct& product) {
-  return product.is_masked() && newest_path(context) == Path::wgmma;
-}
 
 /// A weight as [offset][input][output channel of any group], in whole chunks of channels.
 struct DirectWeight {

@@ -96,7 +96,8 @@ struct Grid {
   /// Gives as much of a multiprocessor's L1 cache as possible to shared memory.
   bool prefers_shared_memory = false;
   /// Lets the kernel start once the one before it has called let_next_kernel_overlap(). It must
-  /// then call wait_for_overlapped_kernel() before it touches that kernel's data. Hopper only.
+  /// then call wait_for_overlapped_kernel() before it touches that kernel's data. Code that was
+  /// compiled for a GPU before Hopper starts in its turn.
   bool overlaps = false;
 };
 
@@ -112,6 +113,19 @@ __device__ inline void wait_for_overlapped_kernel() {
   if constexpr (kArchitecture >= 900) {
     asm volatile("griddepcontrol.wait;" ::: "memory");
   }
+}
+
+/// Whether the two functions above do anything in the code of `kKernel` that this device runs. The
+/// device's own age does not tell, since a new one may run code that was compiled for an old one.
+template <auto kKernel>
+bool can_overlap(const Context& context, const char* name) {
+  static OncePerDevice known;
+  const int compiled_for = known.get(context, [&] {
+    cudaFuncAttributes attributes{};
+    context.check(cudaFuncGetAttributes(&attributes, kKernel), name);
+    return attributes.ptxVersion;
+  });
+  return compiled_for >= 90;
 }
 
 /// Sets the properties of a kernel that `grid` asks for, once on each device.
@@ -140,6 +154,7 @@ void launch_blocks(const Context& context, const char* name, Grid grid, Argument
   }
   configure_kernel<kKernel>(context, name, grid);
   context.check(grid.blocks <= INT32_MAX ? cudaSuccess : cudaErrorInvalidConfiguration, name);
+  const bool overlaps = grid.overlaps && can_overlap<kKernel>(context, name);
   cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization,
                               .val = {.programmaticStreamSerializationAllowed = 1}};
   const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks, grid.layers),
@@ -147,7 +162,7 @@ void launch_blocks(const Context& context, const char* name, Grid grid, Argument
                                   .dynamicSmemBytes = static_cast<size_t>(grid.shared_bytes),
                                   .stream = context.stream(),
                                   .attrs = &overlap,
-                                  .numAttrs = grid.overlaps ? 1U : 0U};
+                                  .numAttrs = overlaps ? 1U : 0U};
   context.check(cudaLaunchKernelEx(&config, kKernel, arguments...), name);
 }
 
