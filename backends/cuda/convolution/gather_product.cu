@@ -18,6 +18,13 @@ constexpr WgmmaShape kWgmma128{
     .tile = {.rows = 128, .columns = 128, .depth_bytes = 128, .stages = 3, .blocks = 2}};
 constexpr WgmmaShape kWgmma256{
     .tile = {.rows = 128, .columns = 256, .depth_bytes = 128, .stages = 4, .blocks = 1}, .lag = 1};
+// The next three are for few rows, as in the coarse levels of a network.
+constexpr WgmmaShape kWgmma64Deep{
+    .tile = {.rows = 64, .columns = 64, .depth_bytes = 256, .stages = 3, .blocks = 2}};
+constexpr WgmmaShape kWgmma96Short{
+    .tile = {.rows = 64, .columns = 96, .depth_bytes = 128, .stages = 5, .blocks = 2}, .lag = 1};
+constexpr WgmmaShape kWgmma128Short{
+    .tile = {.rows = 64, .columns = 128, .depth_bytes = 128, .stages = 4, .blocks = 2}, .lag = 1};
 
 constexpr MmaShape kMma32{
     .tile = {.rows = 64, .columns = 32, .depth_bytes = 64, .stages = 3, .blocks = 8},
@@ -73,18 +80,38 @@ bool fills_device(const Context& context, const GatherProduct& product) {
   return product.likely_rows() > 128 * processor_count(context);
 }
 
+/// The blocks that a product has with tiles of this size.
+int64_t count_tiles(const GatherProduct& product, int rows, int columns) {
+  return int64_t{ceil_div(product.likely_rows(), rows)} * product.weight.groups *
+         ceil_div(product.weight.outputs, columns);
+}
+
 template <class T>
 void launch_wgmma(Context& context, const GatherProduct& product) {
-  switch (fills_device(context, product) ? best_width(product, {256, 128, 96, 64})
-                                         : best_width(product, {128, 96, 64})) {
-    case 64:
-      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma64>>(context, product);
-    case 96:
-      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma96>>(context, product);
-    case 128:
-      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma128>>(context, product);
-    default:
-      return launch_tiles<Wgmma<T, Layout::by_result, kWgmma256>>(context, product);
+  // With few tiles, a product takes as long as the steps of its slowest block. Smaller tiles make
+  // those steps faster, and deeper ones make them fewer. No tile changes the order of a sum. A mask
+  // may leave any number of rows, and these tiles lose more on many than they gain on few.
+  const auto are_few = [&](int columns, double per_processor) {
+    return !product.is_masked() &&
+           count_tiles(product, 64, columns) <= per_processor * processor_count(context);
+  };
+  const bool is_deep = product.weight.inputs * sizeof(T) > kWgmma64.tile.depth_bytes;
+  const int width = fills_device(context, product) ? best_width(product, {256, 128, 96, 64})
+                                                   : best_width(product, {128, 96, 64});
+  if (is_deep && are_few(64, 1.5)) {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma64Deep>>(context, product);
+  } else if (width == 64 || are_few(64, 1.5)) {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma64>>(context, product);
+  } else if (width == 96 && are_few(96, 4)) {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma96Short>>(context, product);
+  } else if (width == 96) {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma96>>(context, product);
+  } else if (width == 128 && are_few(128, 4)) {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma128Short>>(context, product);
+  } else if (width == 128) {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma128>>(context, product);
+  } else {
+    launch_tiles<Wgmma<T, Layout::by_result, kWgmma256>>(context, product);
   }
 }
 
@@ -112,9 +139,7 @@ void launch_fma(Context& context, const GatherProduct& product) {
     if (width == 256 && has_room && !fills_device(context, product)) {
       return launch_tiles<Fma<T, Layout::by_result, kFma256Deep>>(context, product);
     }
-    const int64_t tiles = int64_t{ceil_div(product.likely_rows(), 32)} * product.weight.groups *
-                          ceil_div(product.weight.outputs, 64);
-    const int widest = tiles < processor_count(context) ? 32 : 64;
+    const int widest = count_tiles(product, 32, 64) < processor_count(context) ? 32 : 64;
     switch (fills_device(context, product) ? width : std::min(width, widest)) {
       case 32:
         return launch_tiles<Fma<T, Layout::by_result, kFma32>>(context, product);

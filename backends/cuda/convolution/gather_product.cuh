@@ -217,7 +217,9 @@ class ProductBlock {
     const unsigned chunk = threadIdx.x % Left::kPanelChunks;
     const char* my_chunk = kept(static_cast<const char*>(features.data) +
                                 (tile_.group * features.group_pitch + chunk * kLanes) * sizeof(T));
-    const int my_steps = ceil_div<int>(features.group_pitch - chunk * kLanes, Math::kDepth);
+    // A row is cut into panels, of which a step takes one or more. This many have the chunk.
+    const int my_panels =
+        ceil_div<int>(features.group_pitch - chunk * kLanes, Left::kPanelChunks * kLanes);
     const char* weights =
         kept(product_.packed_weight +
              (int64_t{tile_.weight_tile} * product_.weight.volume + first_offset) * steps *
@@ -237,10 +239,15 @@ class ProductBlock {
       static_assert(kRowsPerPass % 8 == 0, "every pass must have the same swizzle");
 #pragma unroll
       for (int pass = 0; pass < kRows / kRowsPerPass; ++pass) {
-        copy_chunk(stage + Left::at(row, chunk) + pass * kRowsPerPass * Left::kPanelWidth,
-                   my_chunk + at.step * Left::kPanelWidth +
-                       uint64_t{static_cast<uint32_t>(sources[pass])} * product_.row_bytes,
-                   sources[pass] >= 0 && at.step < my_steps);
+#pragma unroll
+        for (int i = 0; i < Left::kPanels; ++i) {
+          const int panel = at.step * Left::kPanels + i;
+          copy_chunk(stage + Left::at(row, chunk) + pass * kRowsPerPass * Left::kPanelWidth +
+                         i * Left::kPanelBytes,
+                     my_chunk + panel * Left::kPanelWidth +
+                         uint64_t{static_cast<uint32_t>(sources[pass])} * product_.row_bytes,
+                     sources[pass] >= 0 && panel < my_panels);
+        }
       }
       at.advance(steps);
     };

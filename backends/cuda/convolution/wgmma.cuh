@@ -47,8 +47,8 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
       asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
       for (int slice = 0; slice < Shape::kDepth / kSliceDepth; ++slice) {
-        const int chunks = slice * (Shape::kTransposed ? kSliceDepth * Left::kPanelChunks : 2);
-        wgmma<T, Shape::kTransposed>(sums_, left + chunks, right + chunks);
+        wgmma<T, Shape::kTransposed>(sums_, left + start_of<Left>(slice),
+                                     right + start_of<Right>(slice));
       }
       // The commit must stay inside the branch. After it, it would close a second, empty group, and
       // the wait in end_step() would cover this step's products, whatever the lag.
@@ -80,6 +80,13 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
   template <int kPending>
   __device__ static void wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+  }
+
+  /// The chunk of a tile at which a slice of the depth starts.
+  template <class Operand>
+  static constexpr int start_of(int slice) {
+    return (Shape::kTransposed ? Operand::at(slice * kSliceDepth, 0) : Operand::at(0, 2 * slice)) /
+           kChunkBytes;
   }
 
   /// The descriptor through which wgmma finds a tile. From the low bits up, it holds the tile's
