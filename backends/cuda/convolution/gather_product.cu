@@ -5,6 +5,7 @@
 #include "convolution/fma.cuh"
 #include "convolution/gather_product.cuh"
 #include "convolution/mma.cuh"
+#include "convolution/narrow.h"
 #include "convolution/wgmma.cuh"
 
 namespace voxops::cuda {
@@ -163,6 +164,9 @@ void launch_gather_product(Context& context, GatherProduct product) {
     return launch_direct_product(context, product);
   }
   product.features = in_whole_chunks(context, product.type, product.features);
+  if (is_narrow(product)) {
+    return launch_narrow_product(context, product);
+  }
   with_float(product.type, [&]<class T>(T) {
     if constexpr (!std::is_same_v<T, double>) {
       if (product.path == Path::wgmma) {

@@ -19,6 +19,27 @@ __device__ inline uint32_t rounded_to_tf32(uint32_t bits) {
   return bits;
 }
 
+/// A lane's part of 16 rows or columns of the result, by a slice of the depth.
+using Fragment = Pack<uint32_t, 4>;
+
+/// Adds `a` times a right operand of 8 columns to a warp's 16 x 8 sums.
+template <class T>
+__device__ void mma(float (&sums)[4], const Fragment& a, uint32_t b0, uint32_t b1) {
+#define VOXOPS_MMA(depth, type)                                              \
+  asm("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type          \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "r"(a.lane[0]), "r"(a.lane[1]), "r"(a.lane[2]), "r"(a.lane[3]), "r"(b0), "r"(b1))
+  if constexpr (std::is_same_v<T, __half>) {
+    VOXOPS_MMA("16", "f16");
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    VOXOPS_MMA("16", "bf16");
+  } else {
+    VOXOPS_MMA("8", "tf32");
+  }
+#undef VOXOPS_MMA
+}
+
 struct MmaShape {
   TileShape tile;
   int warps_down;  ///< that divide the tile's rows among them
@@ -64,7 +85,7 @@ class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public Syn
         const Fragment left = load<typename Shape::Left>(stage, (first_band() + band) * 16, slice);
 #pragma unroll
         for (int j = 0; j < 2 * kStrips; ++j) {
-          mma(sums_[band][j], left, right[j / 2].lane[j % 2], right[j / 2].lane[j % 2 + 2]);
+          mma<T>(sums_[band][j], left, right[j / 2].lane[j % 2], right[j / 2].lane[j % 2 + 2]);
         }
       }
     }
@@ -83,9 +104,6 @@ class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public Syn
   }
 
  private:
-  /// 16 rows or columns of the result, by a slice of the depth.
-  using Fragment = Pack<uint32_t, 4>;
-
   __device__ static unsigned first_band() {
     return threadIdx.x / kWarpSize / kWarpsAcross * kBands;
   }
@@ -126,22 +144,6 @@ class Mma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)>, public Syn
       }
     }
     return fragment;
-  }
-
-  __device__ static void mma(float (&sums)[4], const Fragment& a, uint32_t b0, uint32_t b1) {
-#define VOXOPS_MMA(depth, type)                                              \
-  asm("mma.sync.aligned.m16n8k" depth ".row.col.f32." type "." type          \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a.lane[0]), "r"(a.lane[1]), "r"(a.lane[2]), "r"(a.lane[3]), "r"(b0), "r"(b1))
-    if constexpr (std::is_same_v<T, __half>) {
-      VOXOPS_MMA("16", "f16");
-    } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
-      VOXOPS_MMA("16", "bf16");
-    } else {
-      VOXOPS_MMA("8", "tf32");
-    }
-#undef VOXOPS_MMA
   }
 
   float sums_[kBands][2 * kStrips][4] = {};

@@ -1,0 +1,295 @@
+// Sparse convolution with few channels. A step of gather_product would have so little to multiply
+// that its copies and its barrier would take most of the time. Here each warp works alone on a band
+// of rows, and loads both operands straight into the registers that mma.sync reads.
+//
+// The product is transposed: the weight is the left operand, and eight rows of the features are the
+// right one. mma.sync deals its operands out to quads, which are four neighbouring lanes. It does
+// not care which channel stands where, as long as both operands agree. So the channels are placed
+// such that each lane reads one piece of a row, and writes one:
+//
+//              quad q holds                     its member m holds
+//   features   row q                            the m-th quarter of the inputs
+//   weight     the q-th eighth of the outputs   the m-th quarter of the inputs
+//   sums       the q-th eighth of the outputs   rows 2m and 2m + 1
+
+#include "convolution/mma.cuh"
+#include "convolution/narrow.h"
+#include "convolution/output.cuh"
+
+namespace voxops::cuda {
+namespace {
+
+constexpr int kQuadLanes = 4;
+constexpr int kQuads = kWarpSize / kQuadLanes;
+
+/// A fragment of the weight covers a strip of this many outputs and a slice of this many inputs.
+constexpr int kFragmentSide = 16;
+constexpr int kMostNarrowChannels = 2 * kFragmentSide;
+
+/// Every warp reads the weight anew, so it must stay in a multiprocessor's L1 cache.
+constexpr int64_t kMostNarrowWeightBytes = 128 << 10;
+
+/// How many fragments cover the matrix of one offset, in each direction.
+struct FragmentCounts {
+  int strips;
+  int slices;
+
+  constexpr explicit FragmentCounts(const Weight& weight)
+      : strips(ceil_div(weight.outputs, kFragmentSide)),
+        slices(ceil_div(weight.inputs, kFragmentSide)) {}
+
+  constexpr int64_t values_per_offset() const {
+    return int64_t{strips} * slices * kFragmentSide * kFragmentSide;
+  }
+};
+
+/// Writes the weight as [offset][strip][slice][lane], each entry a Fragment of eight values. These
+/// are two outputs by four inputs, in the order [pair of inputs][output][input of the pair].
+__global__ void pack_fragments(Weight weight, uint16_t* packed) {
+  constexpr int kValues = sizeof(Fragment) / sizeof(uint16_t);
+  let_next_kernel_overlap();
+  const FragmentCounts counts(weight);
+  for_each_item(weight.volume * counts.values_per_offset(), [&](int item) {
+    const int value = item % kValues;
+    const int lane = item / kValues % kWarpSize;
+    const int fragment = item / kValues / kWarpSize;
+    const int slice = fragment % counts.slices;
+    const int strip = fragment / counts.slices % counts.strips;
+    const int offset = fragment / counts.slices / counts.strips;
+    const int input = (lane % kQuadLanes * counts.slices + slice) * 4 + value / 4 * 2 + value % 2;
+    const int output = (lane / kQuadLanes * counts.strips + strip) * 2 + value / 2 % 2;
+    const int64_t place =
+        offset * weight.offset_step + input * weight.input_step + output * weight.output_step;
+    const bool exists = input < weight.inputs && output < weight.outputs;
+    packed[item] = exists ? static_cast<const uint16_t*>(weight.data)[place] : 0;
+  });
+}
+
+struct NarrowProduct : GatherProduct {
+  const Fragment* packed_weight;
+  bool in_packs;  ///< see moves_in_packs()
+};
+
+/// The work of one warp. Its band is two octets of rows: those in the even places, and those in the
+/// odd ones. As in gather_product, a source is the row of the features that an output row reads at
+/// an offset, and the table is read in rounds of one offset for each lane.
+template <class T, int kStrips, int kSlices>
+class NarrowWarp {
+  static constexpr int kOctets = kBandRows / kQuads;
+  static constexpr int kBatch = 4;  ///< the offsets whose rows are in flight together
+
+  /// The band's sources at one offset, in shared memory.
+  struct Sources {
+    Pack<uint32_t, kBandRows> of_row;
+    uint32_t padding[4];  ///< spreads the lanes' stores over the banks
+  };
+
+  /// This lane's piece of its quad's row in each octet.
+  using Piece = Pack<uint32_t, 2 * kSlices>;
+  using Pieces = std::array<Piece, kOctets>;
+
+ public:
+  static constexpr int kWarps = 4;  ///< in a block
+  static constexpr int kThreads = kWarps * kWarpSize;
+  /// What a thread needs so as not to spill its sums or its batch of pieces.
+  static constexpr int kRegisters = 16 * (1 + kStrips + kSlices);
+  /// The blocks that are to share a multiprocessor. Turing has no room for the threads of so many.
+  static constexpr int kBlocks = kArchitecture >= 800 ? (64 << 10) / kRegisters / kThreads : 1;
+
+  static constexpr int shared_bytes(int volume) {
+    return kWarps * round_offsets(volume) * sizeof(Sources);
+  }
+
+  __device__ explicit NarrowWarp(const NarrowProduct& product)
+      : product_(product),
+        sources_(reinterpret_cast<Sources*>(dynamic_shared_memory()) +
+                 warp_id() * round_offsets(product.weight.volume)),
+        row_(product.row_at((blockIdx.x * kWarps + warp_id()) * kBandRows +
+                            lane_id() % kBandRows)) {}
+
+  __device__ void run() {
+    for (int first = 0; first < product_.weight.volume; first += kWarpSize) {
+      const unsigned offsets = load_sources(first);
+      wait_for_overlapped_kernel();  // This kernel has overlapped pack_fragments so far.
+      multiply_round(first, offsets);
+    }
+    write_outputs();
+  }
+
+ private:
+  static constexpr int round_offsets(int volume) { return std::min(volume, int{kWarpSize}); }
+
+  __device__ static int quad() { return lane_id() / kQuadLanes; }
+  __device__ static int member() { return lane_id() % kQuadLanes; }
+
+  /// Fills `sources_` for the round from `first_offset` on, and returns a bit for each of its
+  /// offsets at which the band has a source.
+  __device__ unsigned load_sources(int first_offset) const {
+    // A place with no row and a lane with no offset look up valid ones, whose results go unused. A
+    // branch would keep the loads from being in flight together.
+    const int volume = product_.weight.volume;
+    const bool has_offset = first_offset + lane_id() < volume;
+    const int32_t* column =
+        kept(product_.neighbors.table() + min(first_offset + lane_id(), volume - 1));
+    const uint32_t row = max(row_, 0);
+    Pack<uint32_t, kBandRows> sources;
+    uint32_t lowest = UINT32_MAX;
+#pragma unroll
+    for (int i = 0; i < kBandRows; ++i) {
+      sources.lane[i] = column[uint64_t{__shfl_sync(kFullWarp, row, i)} * uint32_t(volume)];
+      lowest = min(lowest, sources.lane[i]);
+    }
+    __syncwarp();
+    if (has_offset) {
+      sources_[lane_id()].of_row = sources;
+    }
+    __syncwarp();
+    return __ballot_sync(kFullWarp, has_offset && lowest < product_.features.count);
+  }
+
+  /// Adds the products of a round's `offsets`, from the lowest up.
+  __device__ void multiply_round(int first_offset, unsigned offsets) {
+    const GroupedRows& features = product_.features;
+    const int channel = member() * sizeof(Piece) / sizeof(T);
+    const char* my_piece = kept(static_cast<const char*>(features.data) + channel * sizeof(T));
+    const uint32_t row_bytes = features.group_pitch * sizeof(T);
+    // A piece beyond the end of a row is a gap in every row.
+    const uint32_t rows = channel < features.group_pitch ? features.count : 0;
+
+    while (offsets != 0) {
+      Pieces batch[kBatch] = {};
+      unsigned ahead = offsets;
+#pragma unroll
+      for (Pieces& pieces : batch) {
+        const auto sources = reinterpret_cast<const Pack<uint32_t, kOctets>*>(
+            sources_ + max(__ffs(ahead) - 1, 0))[quad()];
+#pragma unroll
+        for (int octet = 0; octet < kOctets; ++octet) {
+          if (const uint32_t source = sources.lane[octet]; ahead != 0 && source < rows) {
+            pieces[octet] =
+                *reinterpret_cast<const Piece*>(my_piece + uint64_t{source} * row_bytes);
+          }
+        }
+        ahead &= ahead - 1;
+      }
+#pragma unroll
+      for (const Pieces& pieces : batch) {
+        if (offsets == 0) {
+          break;
+        }
+        multiply(first_offset + __ffs(offsets) - 1, pieces);
+        offsets &= offsets - 1;
+      }
+    }
+  }
+
+  __device__ void multiply(int offset, const Pieces& pieces) {
+    const Fragment* fragments =
+        product_.packed_weight + lane_id() + offset * kStrips * kSlices * kWarpSize;
+#pragma unroll
+    for (int slice = 0; slice < kSlices; ++slice) {
+#pragma unroll
+      for (int strip = 0; strip < kStrips; ++strip) {
+        const Fragment factors = fragments[(strip * kSlices + slice) * kWarpSize];
+#pragma unroll
+        for (int octet = 0; octet < kOctets; ++octet) {
+          const uint32_t* words = pieces[octet].lane + 2 * slice;
+          mma<T>(sums_[octet][strip], factors, words[0], words[1]);
+        }
+      }
+    }
+  }
+
+  __device__ void write_outputs() const {
+    constexpr int kLanes = 2 * kStrips;
+    const Output& output = product_.output;
+    const int channel = quad() * kLanes;
+    const int remaining = output.channels - channel;
+    Pack<T, kLanes> bias{};
+    if (output.bias != nullptr) {
+      bias =
+          gather_pack<decltype(bias)>(static_cast<const T*>(output.bias) + channel, 1, remaining);
+    }
+#pragma unroll
+    for (int i = 0; i < 2 * kOctets; ++i) {  // The lane has two rows of each octet.
+      const int row = __shfl_sync(kFullWarp, row_, member() * 2 * kOctets + i);
+      Pack<float, kLanes> sums;
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        sums.lane[lane] =
+            sums_[i % kOctets][lane / 2][lane % 2 * 2 + i / kOctets] + float(bias.lane[lane]);
+      }
+      if (row >= 0 && remaining > 0) {
+        store_outputs<T>(output, int64_t{row} * output.channels + channel, sums, remaining,
+                         product_.in_packs);
+      }
+    }
+  }
+
+  const NarrowProduct& product_;
+  Sources* sources_;  ///< for each offset of the round
+  int row_;           ///< in lane i, the row in the band's i-th place, or a negative number
+  /// The four sums of an octet and a strip are two outputs by two rows.
+  float sums_[kOctets][kStrips][4] = {};
+};
+
+template <class Warp>
+__global__ __launch_bounds__(Warp::kThreads, Warp::kBlocks) void narrow_product(
+    const __grid_constant__ NarrowProduct product) {
+  if constexpr (kArchitecture >= 800) {
+    Warp(product).run();
+  } else {
+    __trap();
+  }
+}
+
+template <class Warp>
+void launch_warps(const Context& context, const NarrowProduct& product) {
+  const Grid grid{.blocks = ceil_div(product.rows, Warp::kWarps * kBandRows),
+                  .threads = Warp::kThreads,
+                  .shared_bytes = Warp::shared_bytes(product.weight.volume),
+                  .overlaps = true};
+  launch_blocks<narrow_product<Warp>>(context, "narrow_product", grid, product);
+}
+
+template <class T>
+void launch_narrow_of(Context& context, const GatherProduct& product) {
+  const FragmentCounts counts(product.weight);
+  const int64_t values = product.weight.volume * counts.values_per_offset();
+  auto* packed = std::get<0>(context.scratch<uint16_t>(values));
+  launch<pack_fragments>(context, "pack_fragments", values, product.weight, packed);
+
+  NarrowProduct narrow{product};
+  narrow.packed_weight = reinterpret_cast<const Fragment*>(packed);
+  narrow.in_packs = moves_in_packs<T>(product.output, product.output.channels);
+  if (counts.strips == 1 && counts.slices == 1) {
+    launch_warps<NarrowWarp<T, 1, 1>>(context, narrow);
+  } else if (counts.strips == 1) {
+    launch_warps<NarrowWarp<T, 1, 2>>(context, narrow);
+  } else if (counts.slices == 1) {
+    launch_warps<NarrowWarp<T, 2, 1>>(context, narrow);
+  } else {
+    launch_warps<NarrowWarp<T, 2, 2>>(context, narrow);
+  }
+}
+
+}  // namespace
+
+bool is_narrow(const GatherProduct& product) {
+  const Weight& weight = product.weight;
+  const int value_bytes = size_of(product.type);
+  return product.path == Path::mma && !product.is_masked() && value_bytes == 2 &&
+         weight.groups == 1 && std::max(weight.inputs, weight.outputs) <= kMostNarrowChannels &&
+         weight.volume * FragmentCounts(weight).values_per_offset() * value_bytes <=
+             kMostNarrowWeightBytes;
+}
+
+void launch_narrow_product(Context& context, const GatherProduct& product) {
+  if (product.type == FloatType::float16) {
+    launch_narrow_of<__half>(context, product);
+  } else {
+    launch_narrow_of<__nv_bfloat16>(context, product);
+  }
+}
+
+}  // namespace voxops::cuda
