@@ -6,6 +6,7 @@
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
+#include "voxops/ops/dense/dense_impl.h"
 #include "voxops/ops/interpolation/interpolation_impl.h"
 #include "voxops/ops/masked/masked_impl.h"
 #include "voxops/ops/normalization/batch_norm_impl.h"

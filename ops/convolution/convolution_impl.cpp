@@ -1,5 +1,6 @@
 #include "voxops/ops/convolution/convolution_impl.h"
 
+#include <ATen/OpMathType.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 
@@ -63,6 +64,23 @@ Tensor default_forward(const Tensor& features, const Tensor& weight, const Tenso
   return (relu ? sums.relu_() : sums).to(features.scalar_type());
 }
 
+Tensor default_normalized(const Tensor& features, const Tensor& weight, const Tensor& neighbors,
+                          at::TensorList plan, const OptionalTensor& bias, const Tensor& mean,
+                          const Tensor& variance, const OptionalTensor& scale,
+                          const OptionalTensor& shift, double eps, const OptionalTensor& residual,
+                          bool relu) {
+  const at::ScalarType wide = at::toOpMathType(features.scalar_type());
+  const Tensor deviations = variance.to(wide).add(eps).rsqrt();
+  const Tensor factor = scale ? deviations.mul(*scale) : deviations;
+  const Tensor moved = (bias ? bias->to(wide).sub(mean) : mean.to(wide).neg()).mul(factor);
+  Tensor rows = convolution_forward_impl(features, weight, neighbors, plan, {}, {}, false).to(wide);
+  rows.mul_(factor).add_(shift ? moved.add(*shift) : moved);
+  if (residual) {
+    rows.add_(*residual);
+  }
+  return (relu ? rows.relu_() : rows).to(features.scalar_type());
+}
+
 Tensor default_backward_input(const Tensor& grad, const Tensor& weight, const Tensor& reverse,
                               at::TensorList plan, bool mirrored) {
   const Tensor transposed = (mirrored ? weight.flip(0) : weight).transpose(2, 3);
@@ -93,6 +111,7 @@ std::string default_path(const Tensor& /*weight*/) {
 VOXOPS_DEFINE_IMPL(convolution_plan_impl, no_order);
 VOXOPS_DEFINE_IMPL(convolution_pairs_impl, default_pairs);
 VOXOPS_DEFINE_IMPL(convolution_forward_impl, default_forward);
+VOXOPS_DEFINE_IMPL(convolution_normalized_impl, default_normalized);
 VOXOPS_DEFINE_IMPL(convolution_backward_input_impl, default_backward_input);
 VOXOPS_DEFINE_IMPL(convolution_backward_weight_impl, default_backward_weight);
 VOXOPS_DEFINE_IMPL(convolution_path_impl, default_path);

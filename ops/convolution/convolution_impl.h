@@ -34,6 +34,19 @@ VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::T
                                          const std::optional<at::Tensor>& residual, bool relu)>
     convolution_forward_impl;
 
+/// convolution_forward_impl with batch norm by fixed statistics between the bias and the residual:
+/// (sum + bias - mean) / sqrt(variance + eps) * scale + shift. The four vectors are [G * O], and
+/// all have the features' dtype or all float32. `scale` and `shift` may be absent. They may be
+/// folded into the weight and the bias, so the result is that of the separate steps within
+/// rounding.
+VOXOPS_API extern DeviceTable<at::Tensor(
+    const at::Tensor& features, const at::Tensor& weight, const at::Tensor& neighbors,
+    at::TensorList plan, const std::optional<at::Tensor>& bias, const at::Tensor& mean,
+    const at::Tensor& variance, const std::optional<at::Tensor>& scale,
+    const std::optional<at::Tensor>& shift, double eps, const std::optional<at::Tensor>& residual,
+    bool relu)>
+    convolution_normalized_impl;
+
 /// The gradient [N, G * I], gathered from `grad` [M, G * O] through `reverse` [N, K], whose plan is
 /// given. If `mirrored`, column k of the table belongs to weight[K - 1 - k]: a symmetric kernel on
 /// one map is then its own reverse.

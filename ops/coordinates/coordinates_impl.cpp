@@ -2,9 +2,11 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/tensor.h>
 
 #include "voxops/ops/common/gather.h"
+#include "voxops/ops/common/limits.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 
 namespace voxops {
@@ -40,6 +42,34 @@ std::tuple<Tensor, Tensor> default_coarsen(const Tensor& coords, at::IntArrayRef
   return {cells, inverse};
 }
 
+std::tuple<Tensor, Tensor> default_expand(const Tensor& coords, at::ArrayRef<int32_t> offsets,
+                                          at::IntArrayRef grid, at::IntArrayRef extent,
+                                          bool with_table) {
+  const auto on_device = [&](const Tensor& host) { return host.to(coords.device(), at::kLong); };
+  const Tensor moves = on_device(at::tensor(offsets)).view({-1, std::ssize(grid)});
+  const int64_t volume = moves.size(0);
+  const Tensor sums = coords.unsqueeze(1).add(at::constant_pad_nd(moves, {1, 0})).flatten(0, 1);
+  Tensor counts = sums.slice(1, 1).remainder(on_device(at::tensor(grid))).eq(0).all(1);
+  if (!extent.empty()) {
+    counts =
+        counts.logical_and(sums.ge(0).logical_and(sums.lt(on_device(at::tensor(extent)))).all(1));
+  }
+  const Tensor candidates = counts.nonzero().select(1, 0);
+  const Tensor kept = sums.index_select(0, candidates);
+  if (extent.empty() && kept.lt(INT32_MIN).logical_or(kept.gt(INT32_MAX)).any().item<bool>()) {
+    fail_coordinate_overflow();
+  }
+  auto [rows, index, inverse] = distinct_coordinates_impl(kept.to(at::kInt));
+  if (!with_table) {
+    return {rows, Tensor()};
+  }
+  check_table_size(rows.size(0), volume);
+  const Tensor table = coords.new_full({rows.size(0), volume}, -1);
+  table.view({-1}).index_copy_(0, inverse.mul(volume).add(candidates.remainder(volume)),
+                               candidates.div(volume, "floor").to(at::kInt));
+  return {rows, table};
+}
+
 }  // namespace
 
 VOXOPS_DEFINE_IMPL(distinct_coordinates_impl, default_distinct_coordinates);
@@ -47,6 +77,12 @@ VOXOPS_DEFINE_IMPL(search_plan_impl, no_plan);
 VOXOPS_DEFINE_IMPL(neighbor_search_impl);
 VOXOPS_DEFINE_IMPL(reverse_neighbors_impl, default_reverse_neighbors);
 VOXOPS_DEFINE_IMPL(coarsen_impl, default_coarsen);
+VOXOPS_DEFINE_IMPL(expand_impl, default_expand);
+
+void check_table_size(int64_t rows, int64_t volume) {
+  TORCH_CHECK(rows * volume <= kMaxTableEntries, "the ", rows, " rows times the ", volume,
+              " offsets of kernel_size must be at most ", kMaxTableEntries);
+}
 
 void fail_coordinate_overflow() {
   C10_THROW_ERROR(Error, "coordinates overflow int32 under this stride or kernel");

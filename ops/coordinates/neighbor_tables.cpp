@@ -12,11 +12,6 @@ using at::Tensor;
 
 constexpr const char* kNeighbors = "neighbors";
 
-void check_table_size(int64_t rows, int64_t volume) {
-  TORCH_CHECK(rows * volume <= kMaxTableEntries, "the ", rows, " rows times the ", volume,
-              " offsets of kernel_size must be at most ", kMaxTableEntries);
-}
-
 Tensor search_plan_kernel(const Tensor& coords) {
   const Tensor rows = detail::int32_rows(kNeighbors, "coords", coords);
   return detail::plan_handle(search_plan_impl, rows, search_plan_impl(rows));
