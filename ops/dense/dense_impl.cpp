@@ -19,10 +19,9 @@ Placed placed_on(const DenseGrid& grid, const Tensor& coords) {
     return at::tensor(at::ArrayRef(values, grid.columns)).to(coords.device(), at::kLong);
   };
   const Tensor places = coords.sub(per_column(grid.low)).div(per_column(grid.step), "floor");
-  Placed placed{
-      .rows =
-          places.ge(0).logical_and(places.lt(per_column(grid.size))).all(1).nonzero().select(1, 0),
-      .cells = {}};
+  const Tensor is_inside = places.ge(0).logical_and(places.lt(per_column(grid.size))).all(1);
+  Placed placed;
+  placed.rows = is_inside.nonzero().select(1, 0);
   for (const Tensor& axis : places.index_select(0, placed.rows).unbind(1)) {
     placed.cells.push_back(axis);
   }
