@@ -2,6 +2,8 @@
 #include "bindings.h"
 #include "released.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/convolution/convolve_tables.h"
+#include "voxops/ops/convolution/parameters.h"
 #include "window.h"
 
 namespace voxops::bindings {
@@ -27,12 +29,31 @@ std::tuple<at::Tensor, std::optional<CoordinateMapKey>> convolve_either_way(
   return {result.features, result.key == key ? std::nullopt : std::optional(result.key)};
 }
 
+using OptionalTensor = std::optional<at::Tensor>;
+using NormTuple = std::tuple<at::Tensor, at::Tensor, OptionalTensor, OptionalTensor, double>;
+
+at::Tensor convolve_along(CoordinateManager& manager, const CoordinateMapKey& input,
+                          const CoordinateMapKey& output, const KernelRegion& region,
+                          bool transposed, const at::Tensor& features, const at::Tensor& weight,
+                          const OptionalTensor& bias, const std::optional<NormTuple>& norm,
+                          const OptionalTensor& residual, bool relu) {
+  manager.check_features(detail::kConvolution, "features", input, features);
+  detail::ConvolutionEpilogue epilogue{.bias = bias, .residual = residual, .relu = relu};
+  if (norm) {
+    const auto& [mean, variance, scale, shift, eps] = *norm;
+    epilogue.norm = {mean, variance, scale, shift, eps};
+  }
+  return detail::convolve_along(manager, {input, output, region, transposed}, features, weight,
+                                /*groups=*/1, epilogue);
+}
+
 }  // namespace
 
 void bind_convolution(pybind11::module_& module) {
   using namespace pybind11::literals;
   module.attr("MAX_CHANNELS") = kMaxChannels;
   module.def("convolution_path", released(&convolution_path));
+  module.def("convolve_along", released(&convolve_along));
   module.def("convolve", released(&convolve_either_way), "manager"_a, "key"_a, "features"_a,
              "weight"_a, pybind11::kw_only(), "window"_a, "target"_a, "groups"_a, "bias"_a,
              "residual"_a, "relu"_a);

@@ -100,9 +100,9 @@ void bind_manager(py::module_& module) {
              auto [key, index, inverse] = self.insert(coords, stride, id);
              return std::tuple(key, index, inverse);
            }))
-      .def("insert_temporary",
-           released([](Manager& self, const Tensor& coords, const Axes& stride) {
-             auto [key, index, inverse] = self.insert_temporary(coords, stride);
+      .def("insert_temporary", released([](Manager& self, const Tensor& coords, const Axes& stride,
+                                           const std::string& id) {
+             auto [key, index, inverse] = self.insert_temporary(coords, stride, id);
              return std::tuple(key, index, inverse);
            }))
       .def("insert_target",
@@ -118,6 +118,19 @@ void bind_manager(py::module_& module) {
       .def("expand", released([](Manager& self, const Key& key, const KernelRegion& region,
                                  const Axes& stride, bool transposed) {
              return self.expand(key, region, stride, transposed);
+           }))
+      .def("expand_within", released([](Manager& self, const Key& key, const KernelRegion& region,
+                                        const Axes& stride, bool transposed, const Axes& extent) {
+             return self.expand_with(key, region,
+                                     {stride, transposed, extent, /*with_table=*/true});
+           }))
+      .def("detach", released([](Manager& self, const Key& key) { return self.detach(key); }))
+      .def("bounds", released([](Manager& self, const Key& key) {
+             auto [low, end, is_on_grid] = self.bounds(key);
+             return std::tuple(low, end, is_on_grid);
+           }))
+      .def("is_within", released([](Manager& self, const Key& key, const Axes& extent) {
+             return self.is_within(key, extent);
            }))
       .def("origin", released([](Manager& self, const std::optional<Key>& key) {
              return key ? self.origin(*key).key : self.origin();

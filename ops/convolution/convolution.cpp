@@ -28,11 +28,15 @@ Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOpt
       (!options.expand_coordinates || options.region.is_point(manager.dimension()))) {
     return manager.resolve(key);
   }
-  if (transposed) {
-    return manager.unstride(key, options.region, stride, options.expand_coordinates);
+  if (!options.expand_coordinates) {
+    const std::optional<Key> usual =
+        transposed ? manager.finer(key, stride) : manager.stride(key, stride);
+    if (usual) {
+      return *usual;
+    }
   }
-  return options.expand_coordinates ? manager.expand(key, options.region, stride, false)
-                                    : manager.stride(key, stride);
+  return manager.expand_with(key, options.region,
+                             {.stride = stride, .transposed = transposed, .with_table = true});
 }
 
 Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features,
@@ -45,29 +49,37 @@ Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features
   }
 
   const Key output = output_rows(manager, key, options, transposed);
-  const auto planned = [&](bool reversed, CoordinateManager::PlanOperator planner) {
-    return manager.planned_table(transposed ? output : key, transposed ? key : output,
-                                 options.region, reversed, planner);
-  };
-  auto [neighbors, plan] = planned(transposed, detail::convolution_plan);
-  detail::ConvolutionTables tables{.neighbors = std::move(neighbors),
-                                   .plan = std::move(plan),
-                                   .mirrored = output == key && options.region.is_symmetric()};
-  if (needs_derivative(features) && !tables.mirrored) {
-    auto [reverse, reverse_plan] = planned(!transposed, detail::convolution_plan);
-    tables.reverse = std::move(reverse);
-    tables.reverse_plan = std::move(reverse_plan);
-  }
-  if (needs_derivative(weight)) {
-    tables.pairs = planned(transposed, detail::convolution_pairs).plan;
-  }
   const detail::ConvolutionEpilogue epilogue{
       .bias = bias, .residual = options.residual, .relu = options.relu};
-  return {.features = detail::convolve_tables(features, matrices, options.groups, epilogue, tables),
+  return {.features = detail::convolve_along(manager, {key, output, options.region, transposed},
+                                             features, matrices, options.groups, epilogue),
           .key = output};
 }
 
 }  // namespace
+
+Tensor detail::convolve_along(CoordinateManager& manager, const ConvolutionRoute& route,
+                              const Tensor& features, const Tensor& weight, int64_t groups,
+                              const ConvolutionEpilogue& epilogue) {
+  const Key& fine = route.transposed ? route.output : route.input;
+  const Key& coarse = route.transposed ? route.input : route.output;
+  const auto planned = [&](bool reversed, CoordinateManager::PlanOperator planner) {
+    return manager.planned_table(fine, coarse, route.region, reversed, planner);
+  };
+  auto [neighbors, plan] = planned(route.transposed, convolution_plan);
+  ConvolutionTables tables{.neighbors = std::move(neighbors),
+                           .plan = std::move(plan),
+                           .mirrored = fine == coarse && route.region.is_own_mirror()};
+  if (needs_derivative(features) && !tables.mirrored) {
+    auto [reverse, reverse_plan] = planned(!route.transposed, convolution_plan);
+    tables.reverse = std::move(reverse);
+    tables.reverse_plan = std::move(reverse_plan);
+  }
+  if (needs_derivative(weight)) {
+    tables.pairs = planned(route.transposed, convolution_pairs).plan;
+  }
+  return convolve_tables(features, weight, groups, epilogue, tables);
+}
 
 Convolved convolve(CoordinateManager& manager, const Key& key, const Tensor& features,
                    const Tensor& weight, const ConvolutionOptions& options) {

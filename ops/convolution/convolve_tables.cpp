@@ -1,9 +1,11 @@
 #include "voxops/ops/convolution/convolve_tables.h"
 
+#include <ATen/OpMathType.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/operator.h"
+#include "voxops/ops/common/precision.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/convolution/parameters.h"
 #include "voxops/ops/coordinates/kernel_arguments.h"
@@ -15,6 +17,7 @@ namespace {
 
 using at::Tensor;
 using detail::ConvolutionTables;
+using detail::FixedNorm;
 using detail::kConvolution;
 using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
@@ -48,12 +51,11 @@ using ConvolutionPlan = detail::Operator<"_convolution_plan", &plan_kernel<convo
 using ConvolutionPairs =
     detail::Operator<"_convolution_pairs", &plan_kernel<convolution_pairs_impl>>;
 
-Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
-                       const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
-                       const Tensor& neighbors, const OptionalTensor& plan, bool /*mirrored*/,
-                       const OptionalTensor& /*reverse*/, const OptionalTensor& /*reverse_plan*/,
-                       const OptionalTensor& /*pairs*/) {
-  const Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
+/// Checks all that a forward pass reads, and returns the weight as kernels take it.
+Tensor checked_matrices(const Tensor& features, const Tensor& weight, int64_t groups,
+                        const OptionalTensor& bias, const OptionalTensor& residual,
+                        const Tensor& neighbors) {
+  Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
   check_rows("features", features, groups * weight.size(1), weight);
   check_table("neighbors", neighbors, weight);
   const Argument parameter(kConvolution, "weight", weight);
@@ -68,6 +70,15 @@ Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t gro
     Argument(kConvolution, "residual", *residual)
         .same_rows(Argument(kConvolution, "the output", neighbors));
   }
+  return matrices;
+}
+
+Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
+                       const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
+                       const Tensor& neighbors, const OptionalTensor& plan, bool /*mirrored*/,
+                       const OptionalTensor& /*reverse*/, const OptionalTensor& /*reverse_plan*/,
+                       const OptionalTensor& /*pairs*/) {
+  const Tensor matrices = checked_matrices(features, weight, groups, bias, residual, neighbors);
   const Tensor table = neighbors.contiguous();
   return convolution_forward_impl(
       features.contiguous(), matrices, table,
@@ -75,6 +86,45 @@ Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t gro
       detail::contiguous(bias), detail::contiguous(residual), relu);
 }
 using Convolve = detail::Operator<"_convolve", convolve_kernel>;
+
+/// Checks the norm's vectors, and gives them the one dtype that kernels take.
+FixedNorm checked_norm(FixedNorm norm, const Tensor& weight) {
+  c10::SmallVector<std::pair<const char*, Tensor*>, 4> vectors{
+      {"the batch norm's running_mean", &norm.mean},
+      {"the batch norm's running_var", &norm.variance}};
+  if (norm.scale) {
+    vectors.emplace_back("the batch norm's weight", &*norm.scale);
+  }
+  if (norm.shift) {
+    vectors.emplace_back("the batch norm's bias", &*norm.shift);
+  }
+  const Argument parameter(kConvolution, "weight", weight);
+  at::ScalarType dtype = weight.scalar_type();
+  for (const auto& [name, vector] : vectors) {
+    Argument(kConvolution, name, *vector).shape({weight.size(2)}).floating().same_device(parameter);
+    dtype = vector->scalar_type() == dtype ? dtype : at::toOpMathType(dtype);
+  }
+  for (const auto& [name, vector] : vectors) {
+    *vector = (vector->scalar_type() == dtype ? *vector : vector->to(dtype)).contiguous();
+  }
+  return norm;
+}
+
+Tensor normalized_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
+                         const OptionalTensor& bias, const Tensor& mean, const Tensor& variance,
+                         const OptionalTensor& scale, const OptionalTensor& shift, double eps,
+                         const OptionalTensor& residual, bool relu, const Tensor& neighbors,
+                         const OptionalTensor& plan) {
+  const Tensor matrices = checked_matrices(features, weight, groups, bias, residual, neighbors);
+  const FixedNorm norm = checked_norm({mean, variance, scale, shift, eps}, weight);
+  const Tensor table = neighbors.contiguous();
+  return convolution_normalized_impl(
+      features.contiguous(), matrices, table,
+      detail::open_plan(plan, convolution_plan_impl, table, features.size(0)),
+      detail::contiguous(bias), norm.mean, norm.variance, norm.scale, norm.shift, eps,
+      detail::contiguous(residual), relu);
+}
+using ConvolveNormalized = detail::Operator<"_convolve_normalized", normalized_kernel>;
 
 Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t groups,
                              const Tensor& reverse, const OptionalTensor& plan, bool mirrored) {
@@ -207,6 +257,19 @@ struct ConvolveWithBias : torch::autograd::Function<ConvolveWithBias> {
 };
 
 /// The residual sum and the ReLU are torch's own here, and so are their gradients.
+Tensor finished(const Tensor& output, const OptionalTensor& residual, bool relu) {
+  if (residual) {
+    const int64_t channels = output.sym_size(1).guard_int(__FILE__, __LINE__);
+    Argument(kConvolution, "residual", *residual)
+        .dims(2)
+        .columns(channels, channels)
+        .dtype(output.scalar_type())
+        .same_rows(Argument(kConvolution, "the output", output));
+    output.add_(*residual);
+  }
+  return relu ? output.relu_() : output;
+}
+
 struct ConvolveGradient {
   static Tensor apply(const Tensor& features, const Tensor& weight, int64_t groups,
                       const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
@@ -214,17 +277,25 @@ struct ConvolveGradient {
                       const OptionalTensor& reverse, const OptionalTensor& reverse_plan,
                       const OptionalTensor& pairs) {
     const ConvolutionTables tables{neighbors, plan, mirrored, reverse, reverse_plan, pairs};
-    Tensor output = ConvolveWithBias::apply(features, weight, bias, groups, tables);
-    if (residual) {
-      const int64_t channels = output.sym_size(1).guard_int(__FILE__, __LINE__);
-      Argument(kConvolution, "residual", *residual)
-          .dims(2)
-          .columns(channels, channels)
-          .dtype(output.scalar_type())
-          .same_rows(Argument(kConvolution, "the output", output));
-      output.add_(*residual);
-    }
-    return relu ? output.relu_() : output;
+    return finished(ConvolveWithBias::apply(features, weight, bias, groups, tables), residual,
+                    relu);
+  }
+};
+
+/// With fixed statistics, batch norm is arithmetic that torch can differentiate.
+struct NormalizedInSteps {
+  static Tensor apply(const Tensor& features, const Tensor& weight, int64_t groups,
+                      const OptionalTensor& bias, const Tensor& mean, const Tensor& variance,
+                      const OptionalTensor& scale, const OptionalTensor& shift, double eps,
+                      const OptionalTensor& residual, bool relu, const Tensor& neighbors,
+                      const OptionalTensor& plan) {
+    const Tensor sums = detail::convolve_tables(features, weight, groups, {.bias = bias},
+                                                {.neighbors = neighbors, .plan = plan});
+    const FixedNorm norm = checked_norm({mean, variance, scale, shift, eps}, weight);
+    Tensor rows = widened(sums).sub(norm.mean).mul(widened(norm.variance).add(eps).rsqrt());
+    rows = norm.scale ? rows.mul(*norm.scale) : rows;
+    rows = norm.shift ? rows.add(*norm.shift) : rows;
+    return finished(rows.to(sums.scalar_type()), residual, relu);
   }
 };
 
@@ -241,8 +312,13 @@ Tensor detail::convolution_pairs(const Tensor& table, const c10::SymInt& sources
 Tensor detail::convolve_tables(const Tensor& features, const Tensor& weight, int64_t groups,
                                const ConvolutionEpilogue& epilogue,
                                const ConvolutionTables& tables) {
-  const auto& [bias, residual, relu] = epilogue;
+  const auto& [bias, norm, residual, relu] = epilogue;
   const auto& [neighbors, plan, mirrored, reverse, reverse_plan, pairs] = tables;
+  if (norm) {
+    const auto& [mean, variance, scale, shift, eps] = *norm;
+    return ConvolveNormalized::call(features, weight, groups, bias, mean, variance, scale, shift,
+                                    eps, residual, relu, neighbors, plan);
+  }
   return Convolve::call(features, weight, groups, bias, residual, relu, neighbors, plan, mirrored,
                         reverse, reverse_plan, pairs);
 }
@@ -256,6 +332,12 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
       {.signature = "(Tensor features, Tensor weight, int groups, Tensor? bias, Tensor? residual,"
                     " bool relu, Tensor neighbors, Tensor? plan, bool mirrored, Tensor? reverse,"
                     " Tensor? reverse_plan, Tensor? pairs) -> Tensor",
+       .lowered = {"features", "weight", "bias", "residual"}});
+  ConvolveNormalized::define<NormalizedInSteps>(
+      library,
+      {.signature = "(Tensor features, Tensor weight, int groups, Tensor? bias, Tensor mean,"
+                    " Tensor variance, Tensor? scale, Tensor? shift, float eps, Tensor? residual,"
+                    " bool relu, Tensor neighbors, Tensor? plan) -> Tensor",
        .lowered = {"features", "weight", "bias", "residual"}});
   ConvolveBackwardInput::define(library, {"(Tensor grad, Tensor weight, int groups, Tensor reverse,"
                                           " Tensor? plan, bool mirrored) -> Tensor"});

@@ -24,9 +24,19 @@ struct ConvolutionTables {
   std::optional<at::Tensor> pairs{};  ///< for the weight's gradient
 };
 
+/// Batch norm by statistics that the call does not change. Each has a value for each channel.
+struct FixedNorm {
+  at::Tensor mean;
+  at::Tensor variance;
+  std::optional<at::Tensor> scale;
+  std::optional<at::Tensor> shift;
+  double eps;
+};
+
 /// What follows the product, in this order.
 struct ConvolutionEpilogue {
   std::optional<at::Tensor> bias{};
+  std::optional<FixedNorm> norm{};
   std::optional<at::Tensor> residual{};
   bool relu = false;
 };
@@ -34,5 +44,18 @@ struct ConvolutionEpilogue {
 /// convolution_forward_impl for `weight` [K, I, G * O], with autocast and gradients.
 at::Tensor convolve_tables(const at::Tensor& features, const at::Tensor& weight, int64_t groups,
                            const ConvolutionEpilogue& epilogue, const ConvolutionTables& tables);
+
+/// A kernel between two maps of a manager.
+struct ConvolutionRoute {
+  const CoordinateMapKey& input;
+  const CoordinateMapKey& output;
+  const KernelRegion& region;
+  bool transposed;
+};
+
+/// convolve_tables() through the manager's tables for this route, with those that gradients need.
+VOXOPS_API at::Tensor convolve_along(CoordinateManager& manager, const ConvolutionRoute& route,
+                                     const at::Tensor& features, const at::Tensor& weight,
+                                     int64_t groups, const ConvolutionEpilogue& epilogue);
 
 }  // namespace voxops::detail

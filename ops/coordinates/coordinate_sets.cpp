@@ -1,8 +1,6 @@
 #include "voxops/ops/coordinates/coordinate_sets.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/tensor.h>
 
 #include <algorithm>
 
@@ -61,33 +59,22 @@ std::tuple<Tensor, Tensor> origins_kernel(const Tensor& coords) {
 }
 using Origins = detail::Operator<"_origins", origins_kernel>;
 
-void check_sums_fit(const Tensor& coords, const Tensor& offsets) {
-  if (coords.size(0) == 0) {
-    return;
-  }
-  const Tensor low = coords.amin(0).to(at::kLong).add(offsets.amin(0));
-  const Tensor high = coords.amax(0).to(at::kLong).add(offsets.amax(0));
-  if (low.lt(INT32_MIN).logical_or(high.gt(INT32_MAX)).any().item<bool>()) {
-    fail_coordinate_overflow();
-  }
-}
-
-Tensor expand_kernel(const Tensor& coords, at::IntArrayRef offsets, at::IntArrayRef grid) {
+std::tuple<Tensor, Tensor> expand_kernel(const Tensor& coords, at::IntArrayRef offsets,
+                                         at::IntArrayRef grid, at::IntArrayRef extent,
+                                         bool with_table) {
   const Tensor seeds = int32_rows("expand", "coords", coords);
   const int64_t dimension = seeds.size(1) - 1;
-  const Axes spacing = per_axis("grid", grid, dimension);
-  const Tensor steps = at::tensor(detail::int32_offsets("expand", offsets, dimension));
-  const Tensor moves = at::constant_pad_nd(steps.view({-1, dimension}), {1, 0}).to(seeds.device());
-  TORCH_CHECK(seeds.size(0) * moves.size(0) <= kMaxRows, "expand: the ", seeds.size(0),
-              " rows times the ", moves.size(0), " offsets of kernel_size must be at most ",
-              kMaxRows);
-  check_sums_fit(seeds, moves);
-  Tensor rows = seeds.unsqueeze(1).add(moves).flatten(0, 1);
-  if (spacing != Axes(dimension, 1)) {
-    const Tensor rests = rows.slice(1, 1).remainder(at::tensor(spacing).to(seeds.options()));
-    rows = rows.index_select(0, rests.eq(0).all(1).nonzero().flatten());
-  }
-  return std::get<0>(distinct_coordinates_impl(rows));
+  const std::vector<int32_t> moves = detail::int32_offsets("expand", offsets, dimension);
+  const int64_t volume = std::ssize(moves) / dimension;
+  TORCH_CHECK(seeds.size(0) * volume <= kMaxRows, "expand: the ", seeds.size(0), " rows times the ",
+              volume, " offsets of kernel_size must be at most ", kMaxRows);
+  const auto fits = [](int64_t end) { return end >= 0 && end <= int64_t{INT32_MAX} + 1; };
+  TORCH_CHECK(
+      extent.empty() || (std::ssize(extent) == 1 + dimension && std::ranges::all_of(extent, fits)),
+      "expand: extent must hold ", 1 + dimension, " values from 0 to 2^31, got ", extent);
+  const auto [rows, table] =
+      expand_impl(seeds, moves, per_axis("grid", grid, dimension), extent, with_table);
+  return {rows, with_table ? table : rows.new_empty({0, volume})};
 }
 using Expand = detail::Operator<"_expand", expand_kernel>;
 
@@ -109,10 +96,11 @@ detail::Merged detail::origins(const Tensor& coords) {
   return std::make_from_tuple<Merged>(Origins::call_below_autograd(coords));
 }
 
-Tensor detail::dilate(const Tensor& coords, const std::vector<int32_t>& offsets,
-                      at::IntArrayRef grid) {
-  return Expand::call_below_autograd(coords, Axes(offsets.begin(), offsets.end()),
-                                     grid.empty() ? Axes{1} : grid.vec());
+std::tuple<Tensor, Tensor> detail::dilate(const Tensor& coords, const std::vector<int32_t>& offsets,
+                                          at::IntArrayRef grid, at::IntArrayRef extent,
+                                          bool with_table) {
+  return Expand::call_below_autograd(coords, Axes(offsets.begin(), offsets.end()), grid, extent,
+                                     with_table);
 }
 
 Tensor detail::checked_coordinates(const Tensor& coords, int64_t dimension) {
@@ -128,7 +116,8 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
   Coarsen::define(library, {"(Tensor coords, int[] stride) -> (Tensor cells, Tensor inverse)"});
   Unite::define(library, {"(Tensor coords) -> (Tensor distinct, Tensor inverse)"});
   Origins::define(library, {"(Tensor coords) -> (Tensor origins, Tensor inverse)"});
-  Expand::define(library, {"(Tensor coords, int[] offsets, int[] grid) -> Tensor"});
+  Expand::define(library, {"(Tensor coords, int[] offsets, int[] grid, int[] extent,"
+                           " bool with_table) -> (Tensor rows, Tensor table)"});
 }
 
 }  // namespace voxops

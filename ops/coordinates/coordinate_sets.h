@@ -27,10 +27,10 @@ Merged unite(at::TensorList sets);
 /// One row (sample, 0, ..., 0) per sample, ascending.
 Merged origins(const at::Tensor& coords);
 
-/// Every row plus every offset, in that order and without repeats. If `grid` is not empty, only
-/// the results that are multiples of it.
-at::Tensor dilate(const at::Tensor& coords, const std::vector<int32_t>& offsets,
-                  at::IntArrayRef grid);
+/// expand_impl: every row plus every offset, and the table, which has no rows unless it is wanted.
+std::tuple<at::Tensor, at::Tensor> dilate(const at::Tensor& coords,
+                                          const std::vector<int32_t>& offsets, at::IntArrayRef grid,
+                                          at::IntArrayRef extent, bool with_table);
 
 /// Checks an int32 or int64 [N, 1 + dimension] matrix, and returns it as int32.
 at::Tensor checked_coordinates(const at::Tensor& coords, int64_t dimension);

@@ -129,4 +129,13 @@ bool KernelRegion::is_symmetric() const {
   return kind_ == Kind::cube && all_odd(size_);
 }
 
+bool KernelRegion::is_own_mirror() const {
+  const auto are_opposite = [](const Axes& one, const Axes& other) {
+    return std::ranges::equal(one, other, {}, std::negate{});
+  };
+  return kind_ == Kind::custom
+             ? std::equal(steps_.begin(), steps_.end(), steps_.rbegin(), are_opposite)
+             : is_symmetric();
+}
+
 }  // namespace voxops

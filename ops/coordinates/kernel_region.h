@@ -42,6 +42,9 @@ class VOXOPS_API KernelRegion {
   /// Whether this is a cube whose offsets, in reverse order, are their own negatives.
   bool is_symmetric() const;
 
+  /// The same, for a cube or for given steps.
+  bool is_own_mirror() const;
+
  private:
   enum class Kind : std::uint8_t { cube, cross, custom, cell };
 

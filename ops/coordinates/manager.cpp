@@ -155,9 +155,10 @@ CoordinateManager::Inserted CoordinateManager::insert(const Tensor& coords,
 }
 
 CoordinateManager::Inserted CoordinateManager::insert_temporary(const Tensor& coords,
-                                                                at::IntArrayRef tensor_stride) {
+                                                                at::IntArrayRef tensor_stride,
+                                                                const std::string& id) {
   const MakingForCache making;
-  const Key name{per_axis("tensor_stride", tensor_stride, dimension_)};
+  const Key name{per_axis("tensor_stride", tensor_stride, dimension_), id};
   const auto [rows, index, inverse] = detail::distinct(checked(coords));
   const MapRef map = store_->add({.name = name, .coords = rows});
   return {.key = store_->key_of(map), .index = index, .inverse = inverse};
@@ -213,27 +214,58 @@ std::optional<Key> CoordinateManager::finer(const Key& key, at::IntArrayRef stri
 
 Key CoordinateManager::expand(const Key& key, const KernelRegion& region, at::IntArrayRef stride,
                               bool transposed) {
+  return expand_with(key, region, {.stride = stride.vec(), .transposed = transposed});
+}
+
+Key CoordinateManager::expand_with(const Key& key, const KernelRegion& region,
+                                   const Expansion& expansion) {
+  const auto& [stride, transposed, extent, with_table] = expansion;
   const MapRef map = store_->at(key);
   const Axes result = transposed ? finer_stride(key, stride) : coarser_stride(key, stride);
-  std::vector<int32_t> offsets = region.offsets(transposed ? result : key.tensor_stride);
-  if (!transposed) {
-    std::ranges::transform(offsets, offsets.begin(), std::negate{});
-  }
+  const std::vector<int32_t> offsets = region.offsets(transposed ? result : key.tensor_stride);
   Recipe recipe{.step = transposed ? Step::expand_transposed : Step::expand,
                 .first = map->number,
+                .second = std::ssize(extent),
                 .geometry = offsets};
   recipe.geometry.insert(recipe.geometry.end(), result.begin(), result.end());
+  for (const int64_t end : extent) {
+    recipe.geometry.push_back(static_cast<int32_t>(end - 1));
+  }
   if (const MapRef known = store_->derived(recipe)) {
     return store_->key_of(known);
   }
+
   const MakingForCache making;
-  const Tensor coords = detail::dilate(map->coords(), offsets, transposed ? Axes{} : result);
-  return store_->key_of(store_->add({.name = {result},
-                                     .coords = coords,
-                                     .source = map.get(),
-                                     .tie = MapStore::Tie::expanded,
-                                     .is_on_grid = !transposed || map->is_on_grid,
-                                     .recipe = recipe}));
+  std::vector<int32_t> moves = offsets;
+  if (!transposed) {
+    std::ranges::transform(moves, moves.begin(), std::negate{});
+  }
+  const std::tuple<Tensor, Tensor> dilated =
+      detail::dilate(map->coords(), moves, transposed ? Axes{1} : result, extent, with_table);
+  const bool is_clipped = !extent.empty();
+  const MapRef expanded =
+      store_->add({.name = {result, is_clipped ? "clipped" : ""},
+                   .coords = std::get<0>(dilated),
+                   .source = is_clipped ? nullptr : map.get(),
+                   .tie = is_clipped ? MapStore::Tie::separate : MapStore::Tie::expanded,
+                   .is_on_grid = !transposed || map->is_on_grid,
+                   .extent = extent,
+                   .recipe = recipe});
+  if (with_table) {
+    const Map& fine = transposed ? *expanded : *map;
+    const Map& coarse = transposed ? *map : *expanded;
+    store_->cached(fine, coarse, Recipe::table(fine, coarse, offsets, /*reversed=*/transposed),
+                   [&] { return Tensors{std::get<1>(dilated)}; });
+  }
+  return store_->key_of(expanded);
+}
+
+Key CoordinateManager::detach(const Key& key) {
+  const MapRef map = store_->at(key);
+  return store_->key_of(store_->add({.name = {key.tensor_stride, "detached"},
+                                     .coords = map->coords(),
+                                     .is_on_grid = map->is_on_grid,
+                                     .extent = map->extent}));
 }
 
 Key CoordinateManager::unstride(const Key& key, const KernelRegion& region, at::IntArrayRef stride,

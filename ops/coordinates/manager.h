@@ -50,6 +50,20 @@ class VOXOPS_API CoordinateManager {
     Key key;
     Grouping samples;
   };
+  struct Expansion {
+    Axes stride{1};
+    bool transposed = false;
+    /// If it holds 1 + D values, only rows whose columns lie in [0, extent) are made. Such a map
+    /// lives as long as its keys, and so do its tables with the map that it comes from.
+    Axes extent{};
+    /// Whether to cache the kernel map as well, which costs less than a later search.
+    bool with_table = false;
+  };
+  struct Bounds {
+    Axes low;         ///< the least value of each column, or 0 if there are no rows
+    Axes end;         ///< one more than the greatest, or 0
+    bool is_on_grid;  ///< whether the rows are multiples of their tensor stride
+  };
   struct Planned {
     at::Tensor table;
     std::vector<at::Tensor> plan;
@@ -91,7 +105,8 @@ class VOXOPS_API CoordinateManager {
                   const std::string& id = "");
 
   /// insert(), for a map that lives only as long as its keys, unless it gets the empty id.
-  Inserted insert_temporary(const at::Tensor& coords, at::IntArrayRef tensor_stride = 1);
+  Inserted insert_temporary(const at::Tensor& coords, at::IntArrayRef tensor_stride = 1,
+                            const std::string& id = "");
 
   /// A temporary map of the distinct rows, for the output of a layer on the map `input`. A
   /// transposed layer returns from it to that map. Equal rows get equal keys.
@@ -107,6 +122,10 @@ class VOXOPS_API CoordinateManager {
   /// If `transposed`, every row plus every offset, at the finer stride. Otherwise every cell of the
   /// coarser grid whose window holds a row.
   Key expand(const Key& key, const KernelRegion& region, at::IntArrayRef stride, bool transposed);
+  Key expand_with(const Key& key, const KernelRegion& region, const Expansion& expansion);
+
+  /// A temporary map with the same rows and none of the tables, so that those can be freed.
+  Key detach(const Key& key);
 
   /// The rows of a transposed operator: finer(), or else, and always with `generate`, expand().
   Key unstride(const Key& key, const KernelRegion& region, at::IntArrayRef stride, bool generate);
@@ -150,6 +169,12 @@ class VOXOPS_API CoordinateManager {
   /// Throws unless the rows are multiples of their tensor stride, which only labels those that a
   /// caller inserts. It waits for the device at most once for each map.
   void check_on_grid(const Key& key);
+
+  /// It waits for the device at most once for each map, and cannot be traced.
+  Bounds bounds(const Key& key);
+
+  /// Whether each column lies in [0, extent). It asks bounds() unless the map was clipped to fit.
+  bool is_within(const Key& key, at::IntArrayRef extent);
 
   /// The tensor stride of `key` multiplied or divided by `stride`, checked.
   Axes coarser_stride(const Key& key, at::IntArrayRef stride) const;

@@ -1,6 +1,8 @@
 // The manager's tables, which relate the rows of two maps.
 
+#include <ATen/ops/aminmax.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 
 #include <algorithm>
 
@@ -44,6 +46,20 @@ Tensor coords_on_grid(const MapStore& store, const Map& map) {
                  at::IntArrayRef(map.key.tensor_stride), ", or this operator would miss them");
     return Tensors{detail::require(coords, coords.slice(1, 1).remainder(steps).eq(0), message)};
   })[0];
+}
+
+/// On the host: the least value of each column, the greatest, and the greatest remainder of any
+/// axis by the tensor stride. The map must have rows.
+Tensor measured(const Map& map) {
+  const Tensor& coords = map.coords();
+  const auto [least, greatest] = at::aminmax(coords, 0);
+  const Tensor remainder =
+      map.is_on_grid ? coords.new_zeros({1})
+                     : coords.slice(1, 1)
+                           .remainder(detail::filled_with(map.key.tensor_stride, coords.options()))
+                           .amax()
+                           .unsqueeze(0);
+  return at::cat({least, greatest, remainder}).cpu();
 }
 
 /// Searches `coords`, which are those of the map.
@@ -94,11 +110,9 @@ class KernelMap {
 
  private:
   Recipe recipe(bool reversed, uintptr_t planner) const {
-    return {.step = reversed ? Step::reverse_table : Step::table,
-            .first = fine_->number,
-            .second = coarse_->number,
-            .identity = planner,
-            .geometry = offsets_};
+    Recipe recipe = Recipe::table(*fine_, *coarse_, offsets_, reversed);
+    recipe.identity = planner;
+    return recipe;
   }
 
   Tensor searched() const {
@@ -122,6 +136,37 @@ class KernelMap {
 
 void CoordinateManager::check_on_grid(const Key& key) {
   coords_on_grid(*store_, *store_->at(key));
+}
+
+CoordinateManager::Bounds CoordinateManager::bounds(const Key& key) {
+  const MapRef map = store_->at(key);
+  const int64_t columns = 1 + dimension_;
+  Bounds bounds{.low = Axes(columns), .end = Axes(columns), .is_on_grid = true};
+  if (map->size() == 0) {
+    return bounds;
+  }
+  const Tensor found = store_->cached(*map, *map, {.step = Step::bounds, .first = map->number},
+                                      [&] { return Tensors{measured(*map)}; })[0];
+  const auto* values = found.const_data_ptr<int32_t>();
+  for (int64_t column = 0; column < columns; ++column) {
+    bounds.low[column] = values[column];
+    bounds.end[column] = int64_t{values[columns + column]} + 1;
+  }
+  bounds.is_on_grid = values[2 * columns] == 0;
+  return bounds;
+}
+
+bool CoordinateManager::is_within(const Key& key, at::IntArrayRef extent) {
+  TORCH_CHECK(std::ssize(extent) == 1 + dimension_, "extent must hold ", 1 + dimension_,
+              " values, got ", extent);
+  const auto fits = [&](const Axes& end) {
+    return std::ranges::equal(end, extent, std::less_equal{});
+  };
+  if (fits(store_->at(key)->extent)) {
+    return true;
+  }
+  const Bounds found = bounds(key);
+  return std::ranges::min(found.low) >= 0 && fits(found.end);
 }
 
 Tensor CoordinateManager::kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,

@@ -55,6 +55,14 @@ Recipe Recipe::between(Step step, const Map& fine, const Map& coarse, const Axes
           .geometry = {cell.begin(), cell.end()}};
 }
 
+Recipe Recipe::table(const Map& fine, const Map& coarse, const std::vector<int32_t>& offsets,
+                     bool reversed) {
+  return {.step = reversed ? Step::reverse_table : Step::table,
+          .first = fine.number,
+          .second = coarse.number,
+          .geometry = offsets};
+}
+
 const Map* nearest_finer(const Map* relative, const Axes& tensor_stride) {
   if (tensor_stride[0] == 0) {
     return nullptr;
@@ -98,7 +106,8 @@ MapRef MapStore::add(NewMap wanted) {
                                            .family = family.get(),
                                            .root = nullptr,
                                            .source = source,
-                                           .is_on_grid = is_on_grid});
+                                           .is_on_grid = is_on_grid,
+                                           .extent = std::move(wanted.extent)});
   map.root = wanted.tie == Tie::strided ? wanted.source->root : &map;
   MapRef added = hold(map);
   names_[name] = added;

@@ -41,6 +41,7 @@ struct Recipe {
     target,
     // These make tensors:
     on_grid,
+    bounds,
     samples,
     search_plan,
     table,
@@ -58,6 +59,9 @@ struct Recipe {
   static Recipe striding(int64_t root, const Axes& tensor_stride);
   /// For tensors that relate two maps through cells of this size.
   static Recipe between(Step step, const Map& fine, const Map& coarse, const Axes& cell);
+  /// For the table of a kernel with these offsets, or its reverse.
+  static Recipe table(const Map& fine, const Map& coarse, const std::vector<int32_t>& offsets,
+                      bool reversed);
 
   auto operator<=>(const Recipe&) const = default;
 };
@@ -73,6 +77,7 @@ struct Map {
   const Map* root;    ///< the map that striding alone derives it from, or itself
   const Map* source;  ///< where a transposed layer looks next for finer rows, or null
   bool is_on_grid;    ///< whether its rows are known to be multiples of its tensor stride
+  Axes extent;        ///< if not empty, each column is known to lie in [0, extent)
 
   const at::Tensor& coords() const { return rows.read().front(); }
   c10::SymInt size() const { return rows.peek().front().sym_size(0); }
@@ -134,6 +139,7 @@ class VOXOPS_API MapStore {
     Tie tie = Tie::separate;
     bool is_kept = false;  ///< A map with an empty id is kept in any case.
     bool is_on_grid = false;
+    Axes extent{};
     std::optional<Recipe> recipe{};  ///< If a map has been made by it, that is returned instead.
   };
 

@@ -144,8 +144,8 @@ Splatted splat(CoordinateManager& manager, const Tensor& points, const Tensor& f
   const Axes unit(manager.dimension(), 1);
   const Cells cells = cells_of("splat", points, features, unit);
   const KernelRegion cell = KernelRegion::cell({2});
-  const auto inserted =
-      manager.insert_temporary(detail::dilate(cells.first_corners, cell.offsets(unit), {}));
+  const auto inserted = manager.insert_temporary(std::get<0>(detail::dilate(
+      cells.first_corners, cell.offsets(unit), unit, /*extent=*/{}, /*with_table=*/false)));
   const Tensor corners = manager.neighbors(inserted.key, cells.first_corners, cell);
   return {
       .features = WeighCorners::call(features, corners, cells.weights, inserted.index.sym_size(0),

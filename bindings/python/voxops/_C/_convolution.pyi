@@ -1,10 +1,24 @@
 from torch import Tensor
 
-from voxops._C._coordinates import Manager, MapKey, _Window
+from voxops._C._coordinates import Manager, MapKey, Region, _Window
 
 MAX_CHANNELS: int
 
 def convolution_path(weight: Tensor, groups: int, /) -> str: ...
+def convolve_along(
+    manager: Manager,
+    input: MapKey,
+    output: MapKey,
+    region: Region,
+    transposed: bool,
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    norm: tuple[Tensor, Tensor, Tensor | None, Tensor | None, float] | None,
+    residual: Tensor | None,
+    relu: bool,
+    /,
+) -> Tensor: ...
 def convolve(
     manager: Manager,
     key: MapKey,

@@ -4,6 +4,8 @@ A weight is [K, inputs / groups, outputs]: a matrix for each of the kernel's off
 order. With one offset it may be a plain matrix.
 """
 
+from typing import Any
+
 from torch import Tensor
 from torch.library import register_fake
 
@@ -127,6 +129,12 @@ def _convolve(
     return empty(features, neighbors.shape[0], weight.shape[2])
 
 
+@register_fake("voxops::_convolve_normalized")
+def _convolve_normalized(features: Tensor, weight: Tensor, *others: Any) -> Tensor:
+    *_, neighbors, _ = others
+    return empty(features, neighbors.shape[0], weight.shape[2])
+
+
 @register_fake("voxops::_convolve_backward_input")
 def _convolve_backward_input(
     grad: Tensor, weight: Tensor, groups: int, reverse: Tensor, plan: Tensor | None, mirrored: bool
@@ -157,6 +165,12 @@ def _forward_flops(
     neighbors: Tensor,
     *plans: object,
 ) -> int:
+    return 2 * _products(neighbors, features.shape[0]) * weight.shape[1] * weight.shape[2]
+
+
+@count_flops("_convolve_normalized")
+def _normalized_flops(features: Tensor, weight: Tensor, *others: Any) -> int:
+    *_, neighbors, _ = others
     return 2 * _products(neighbors, features.shape[0]) * weight.shape[1] * weight.shape[2]
 
 

@@ -68,8 +68,15 @@ def _distinct_coordinates(coords: Tensor) -> Tensors:
 
 
 @register_fake("voxops::_expand")
-def _expand(coords: Tensor, offsets: Sequence[int], grid: Sequence[int]) -> Tensor:
-    return _some_rows_of(coords)
+def _expand(
+    coords: Tensor,
+    offsets: Sequence[int],
+    grid: Sequence[int],
+    extent: Sequence[int],
+    with_table: bool,
+) -> Tensors:
+    rows, volume = _some_rows_of(coords), len(offsets) // (coords.shape[1] - 1)
+    return rows, empty(rows, rows.shape[0] if with_table else 0, volume)
 
 
 @register_fake("voxops::_search_plan")

@@ -7,8 +7,13 @@ from torch import Tensor
 
 from voxops._ops.quantize import unique_rows
 from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.native import ops
+from voxops._runtime.opaque import opaque
 from voxops._runtime.tracing import is_traced, require
 from voxops._sparse.base import FeatureRows
+from voxops._sparse.key import CoordinateMapKey
+
+_NEEDS_SHAPE = "an empty tensor needs a shape"
 
 
 def _on_host(values: list[int]) -> Tensor:
@@ -50,38 +55,59 @@ def _extent(cells: Tensor) -> list[Any]:
     return extent
 
 
-def _checked_sizes(x: FeatureRows, cells: Tensor, shape: torch.Size) -> tuple[Tensor, list[Any]]:
-    """The cells once they are known to fit the shape, and that shape without its channels."""
-    sizes = [*shape[:1], *shape[2:]]
-    if is_traced(cells) and len(sizes) == cells.shape[1]:
-        fits = torch.stack([cells[:, axis] < size for axis, size in enumerate(sizes)])
-        return require(cells, fits, "shape must be large enough for every row"), sizes
-    extent = _extent(cells)
+def _measured_sizes(
+    x: FeatureRows, key: CoordinateMapKey, low: list[int], step: list[int], shape: torch.Size | None
+) -> list[int]:
+    """The grid's shape without its channels, from the bounds that the manager caches."""
+    least, end, is_on_grid = x.coordinate_manager._native.bounds(key._native)
+    axes = list(zip(least, end, [0, *low], [1, *step], strict=True))
+    if len(x) == 0:
+        if shape is None:
+            raise ValueError(_NEEDS_SHAPE)
+        extent = [0] * len(axes)
+    else:
+        if any(least < first for least, _, first, _ in axes) or (max(step) > 1 and not is_on_grid):
+            _indices(x, "min_coordinate", low, step)  # It raises unless each row has its own cell.
+        extent = [(end - 1 - first) // width + 1 for _, end, first, width in axes]
+    sizes = extent if shape is None else [*shape[:1], *shape[2:]]
     if len(sizes) != len(extent) or any(a < b for a, b in zip(sizes, extent, strict=True)):
         needed = [extent[0], x.shape[1], *extent[1:]]
         raise ValueError(f"shape must be at least {needed}, got {shape}")
-    return cells, sizes
+    return sizes
 
 
+def _traced_sizes(
+    x: FeatureRows, low: list[int], step: list[int], shape: torch.Size | None
+) -> tuple[Tensor, list[Any]]:
+    """The same for a program, with the coordinates that carry its checks."""
+    cells = _indices(x, "min_coordinate", low, step)
+    if shape is None:
+        has_rows = torch.full((), cells.shape[0], device="cpu") > 0
+        return require(x._coordinates, has_rows, _NEEDS_SHAPE), _extent(cells)
+    sizes = [*shape[:1], *shape[2:]]
+    if len(sizes) != cells.shape[1]:
+        raise ValueError(f"shape must hold {1 + cells.shape[1]} sizes, got {shape}")
+    fits = torch.stack([cells[:, axis] < size for axis, size in enumerate(sizes)])
+    return require(x._coordinates, fits, "shape must be large enough for every row"), sizes
+
+
+@opaque
 def to_grid(
     x: FeatureRows,
-    tensor_stride: list[int],
+    key: CoordinateMapKey,
     shape: torch.Size | None,
     min_coordinate: Ints | None,
     contract: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    tensor_stride, coordinates = key.get_tensor_stride(), x._coordinates
     stride = _spacing(tensor_stride)
     low = _corner("min_coordinate", 0 if min_coordinate is None else min_coordinate, stride)
-    cells = _indices(x, "min_coordinate", low, stride if contract else [1] * x.D)
-    if shape is None:
-        has_rows = torch.full((), cells.shape[0], device="cpu") > 0
-        cells = require(cells, has_rows, "an empty tensor needs a shape")
-        sizes = _extent(cells)
+    step = stride if contract else [1] * x.D
+    if is_traced(coordinates):
+        coordinates, sizes = _traced_sizes(x, low, step, shape)
     else:
-        cells, sizes = _checked_sizes(x, cells, shape)
-    grid = x.F.new_zeros(sizes[0], x.shape[1], *sizes[1:])
-    samples, *positions = cells.unbind(1)
-    grid[(samples, slice(None), *positions)] = x.F
+        sizes = _measured_sizes(x, key, low, step, shape)
+    grid = ops._to_dense.default(x.F, coordinates, [0, *low], [1, *step], sizes, True)
     return grid, _on_host(low)[None], _on_host(tensor_stride)
 
 

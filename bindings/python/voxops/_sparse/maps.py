@@ -84,7 +84,7 @@ class Maps:
     ) -> tuple[CoordinateMapKey, Tensor, Tensor]:
         """The same, for a map that lives as long as its keys unless it gets the empty id."""
         stride = as_ints("tensor_stride", tensor_stride)
-        key, index, inverse = self._native.insert_temporary(coordinates, stride)
+        key, index, inverse = self._native.insert_temporary(coordinates, stride, "")
         return self._wrap(key), index, inverse
 
     def stride(

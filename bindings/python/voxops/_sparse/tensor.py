@@ -124,7 +124,7 @@ class SparseTensor(FeatureRows):
 
         It starts at `min_coordinate`, or at 0, and is just large enough unless `shape` is given.
         """
-        return dense.to_grid(self, self.tensor_stride, shape, min_coordinate, contract_stride)
+        return dense.to_grid(self, self.coordinate_map_key, shape, min_coordinate, contract_stride)
 
     def sparse(
         self,

@@ -235,6 +235,26 @@ def _convolve(s: Scene) -> Calls:
     yield {**bare, **unrecorded, "neighbors": near, "mirrored": False}
 
 
+@samples(ops._convolve_normalized.default, lowered=LOWERED)
+def _convolve_normalized(s: Scene) -> Calls:
+    near, _ = s.tables()
+    for operand, has_extras in ((s.values, True), (s.leaf, True), (s.values, False)):
+        extras = {name: operand(6) for name in ("bias", "scale", "shift")}
+        extras["residual"] = operand(s.rows, 6)
+        yield {
+            "features": operand(s.rows, 4),
+            "weight": operand(3, 2, 6),
+            "groups": 2,
+            "mean": s.values(6),
+            "variance": s.values(6).abs() + 0.5,
+            "eps": 1e-3,
+            **(extras if has_extras else dict.fromkeys(extras)),
+            "relu": has_extras,
+            "neighbors": near,
+            "plan": ops._convolution_plan(near, s.rows),
+        }
+
+
 @samples(ops._convolve_backward_input.default)
 def _convolve_backward_input(s: Scene) -> Calls:
     near, _ = s.tables()

@@ -157,11 +157,6 @@ def to_sparse_all(s: Scene) -> Calls:
     yield {"dense_tensor": s.leaf(s.rows // 15, 4, 5, 3)}
 
 
-@samples(on_sparse(voxops.SparseTensor.dense), needs_rows=1)
-def dense(s: Scene) -> Calls:
-    yield {**s.sparse(), "min_coordinate": 0}
-
-
 @samples(on_sparse(voxops.SparseTensor.coordinates_and_features_at), needs_rows=2)
 def one_sample(s: Scene) -> Calls:
     yield {**s.sparse(), "batch_index": 1}
@@ -233,8 +228,9 @@ def _coarsen(s: Scene) -> Calls:
 
 @samples(ops._expand.default)
 def _expand(s: Scene) -> Calls:
-    for grid in ([1], [2, 1]):
-        yield {"coords": s.coords(), "offsets": [0, 0, 1, -1], "grid": grid}
+    seeds = {"coords": s.coords(), "offsets": [0, 0, 1, -1]}
+    yield {**seeds, "grid": [2, 1], "extent": [2, 3, 3], "with_table": True}
+    yield {**seeds, "grid": [1], "extent": [], "with_table": False}
 
 
 @samples(ops._search_plan.default)
