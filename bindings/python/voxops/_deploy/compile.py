@@ -15,7 +15,7 @@ from voxops._deploy.export import (
 _MOST_GRAPHS = 8
 
 
-def _traits_of(leaf: Any) -> Hashable:
+def _traits_of(leaf: Any) -> tuple[Any, ...]:
     """All that a graph assumes of an argument. It assumes no number of rows."""
     if isinstance(leaf, Tensor):
         return leaf.shape[1:], leaf.dim(), leaf.dtype, leaf.device, leaf.requires_grad
@@ -66,7 +66,7 @@ class Compiled(nn.Module):
         self._graphs[key] = graph, list(self.model.modules())
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_graphs": {}}  # type: ignore[no-untyped-call, no-any-return]
+        return super().__getstate__() | {"_graphs": {}}  # type: ignore[no-any-return]
 
 
 def compile(model: nn.Module, **options: Any) -> nn.Module:

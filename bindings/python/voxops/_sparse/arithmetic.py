@@ -30,7 +30,7 @@ class Arithmetic:
     def _shares_rows_with(self, other: object) -> bool:
         raise NotImplementedError
 
-    def _combine_unaligned(self: Self, other: Self, operation: Operation) -> Self:
+    def _combine_unaligned(self: Self, other: Any, operation: Operation) -> Self:
         raise AssertionError("the fields must share their coordinate_field_map_key")
 
     def _combine(self: Self, other: Any, operation: Operation) -> Self:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -87,7 +88,7 @@ class KernelGenerator:
     def get_kernel(self, tensor_stride: Ints, is_transpose: bool) -> tuple[RegionType, Tensor, int]:
         """The region's type, its int32 offsets if it is no cube or cross, and its volume."""
         if not self._is_mixed():
-            given = self.region_offsets if self.region_type is RegionType.CUSTOM else []
+            given: Any = self.region_offsets if self.region_type is RegionType.CUSTOM else []
             return self.region_type, torch.as_tensor(given, dtype=torch.int32), self.kernel_volume
         spacing = extension.per_axis(
             "tensor_stride", as_ints("tensor_stride", tensor_stride), self.dimension
