@@ -6,6 +6,8 @@ from voxops import nn
 from voxops._build_info import VERSION as __version__
 from voxops._deploy.compile import compile
 from voxops._deploy.export import export
+from voxops._grid.pairs import IndicePairs as _IndicePairs
+from voxops._ops import dense as _dense  # noqa: F401 - registers fake rules
 from voxops._ops.broadcast import broadcast
 from voxops._ops.convolution import convolution_path, convolve, convolve_transpose
 from voxops._ops.coordinates import prune, union
@@ -72,6 +74,7 @@ __all__ = [
 ]
 _publish(__name__)
 _publish_class(_FieldKey, __name__)
+_publish_class(_IndicePairs, __name__)
 _serve_moved_modules()
 _serve_flop_counter()
 _torch.serialization.add_safe_globals(
@@ -88,6 +91,7 @@ _torch.serialization.add_safe_globals(
         UniqueRows,
         Voxels,
         _FieldKey,
+        _IndicePairs,
     ]
 )
 # Loading now, and not at the first call, lets forked workers inherit the backends.

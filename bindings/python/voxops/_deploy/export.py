@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 from torch.utils import _pytree as pytree
 
+from voxops._grid.tensor import GridTensor
 from voxops._runtime.batch_norm_export import ExportableBatchNorm
 from voxops._sparse.base import FeatureRows
 
@@ -16,9 +17,9 @@ FEWEST_ROWS = 2
 
 
 def check_arguments(leaves: Sequence[Any]) -> None:
-    if any(isinstance(leaf, FeatureRows) for leaf in leaves):
+    if any(isinstance(leaf, (FeatureRows, GridTensor)) for leaf in leaves):
         raise TypeError(
-            "a program's arguments must be tensors, got a SparseTensor or a TensorField. Pass "
+            "a program's arguments must be tensors, got a sparse tensor or a TensorField. Pass "
             "features and coordinates, and build it inside the model's forward."
         )
 
@@ -85,7 +86,7 @@ def export_in_this_grad_mode(model: nn.Module, examples: Sequence[Example]) -> E
         raise ValueError(f"examples must hold one with at least {FEWEST_ROWS} rows")
     # The copies are compact and distinct, so the program assumes no stride and no aliasing.
     arguments = pytree.tree_map_only(Tensor, _compact_copy, examples[best])
-    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    shapes: Any = torch.export.ShapesCollection()
     for traced, *versions in zip(pytree.tree_leaves(arguments), *leaves, strict=True):
         if isinstance(traced, Tensor):
             shapes[traced] = _dynamic_axes(versions)

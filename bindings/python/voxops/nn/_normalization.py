@@ -14,33 +14,36 @@ from voxops._sparse.tensor import SparseTensor
 _PLAIN_TENSORS = frozenset({Tensor, nn.Parameter})
 
 
+def normalize(norm: nn.BatchNorm1d, input: Tensor) -> Tensor:
+    """torch's `BatchNorm1d.forward`, which on a GPU normalises [N, C] in one kernel each way."""
+    if torch.compiler.is_dynamo_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        return nn.BatchNorm1d.forward(norm, input)
+    # ONNX has torch's batch norm, and not ours.
+    is_exported = torch.compiler.is_exporting() and not torch.onnx.is_in_onnx_export()
+    if norm.track_running_stats and norm.momentum is not None:
+        # As attributes of a module these are slow to find. A parametrized one is absent here.
+        parameter, buffer = norm._parameters.get, norm._buffers.get
+        state: Any = (
+            parameter("weight"),
+            parameter("bias"),
+            buffer("running_mean"),
+            buffer("running_var"),
+            buffer("num_batches_tracked"),
+        )
+        kinds = set(map(type, (input, *state)))
+        if kinds <= _PLAIN_TENSORS or (is_exported and kinds <= {*_PLAIN_TENSORS, FakeTensor}):
+            output = extension.try_batch_norm(input, state, norm.training, norm.momentum, norm.eps)
+            if output is not None:
+                return output
+    with ExportableBatchNorm() if is_exported else nullcontext():
+        return nn.BatchNorm1d.forward(norm, input)
+
+
 class BatchNorm1d(nn.BatchNorm1d):
     """torch's, which on a GPU normalises [N, C] in one kernel each way."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.compiler.is_dynamo_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
-            return super().forward(input)
-        # ONNX has torch's batch norm, and not ours.
-        is_exported = torch.compiler.is_exporting() and not torch.onnx.is_in_onnx_export()
-        if self.track_running_stats and self.momentum is not None:
-            # As attributes of a module these are slow to find. A parametrized one is absent here.
-            parameter, buffer = self._parameters.get, self._buffers.get
-            state: Any = (
-                parameter("weight"),
-                parameter("bias"),
-                buffer("running_mean"),
-                buffer("running_var"),
-                buffer("num_batches_tracked"),
-            )
-            kinds = set(map(type, (input, *state)))
-            if kinds <= _PLAIN_TENSORS or (is_exported and kinds <= {*_PLAIN_TENSORS, FakeTensor}):
-                output = extension.try_batch_norm(
-                    input, state, self.training, self.momentum, self.eps
-                )
-                if output is not None:
-                    return output
-        with ExportableBatchNorm() if is_exported else nullcontext():
-            return super().forward(input)
+        return normalize(self, input)
 
 
 class BatchNorm(nn.Module):

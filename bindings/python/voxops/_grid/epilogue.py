@@ -1,0 +1,56 @@
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from voxops._runtime.arguments import widened
+from voxops._runtime.tracing import sizes_agree
+
+
+class FixedNorm(NamedTuple):
+    """A batch norm in evaluation."""
+
+    mean: Tensor
+    variance: Tensor
+    scale: Tensor | None
+    shift: Tensor | None
+    eps: float
+
+    @staticmethod
+    def of(norm: nn.BatchNorm1d) -> "FixedNorm | None":
+        """The module's live tensors, unless it would use the statistics of its input."""
+        # As attributes of a module these are slow to find.
+        parameter, buffer = norm._parameters, norm._buffers
+        mean, variance = buffer.get("running_mean"), buffer.get("running_var")
+        if norm.training or mean is None or variance is None or len(parameter) != 2:
+            return None
+        return FixedNorm(mean, variance, parameter["weight"], parameter["bias"], norm.eps)
+
+
+class Epilogue(NamedTuple):
+    """What follows a convolution's sum, in this order."""
+
+    bias: Tensor | None = None
+    norm: FixedNorm | None = None
+    residual: Tensor | None = None
+    relu: bool = False
+
+    def apply(self, sums: Tensor) -> Tensor:
+        """In separate steps, for sums that no single kernel makes."""
+        rows = sums if self.bias is None else sums + self.bias
+        if self.norm is not None:
+            mean, variance, scale, shift, eps = self.norm
+            rows = (widened(rows) - mean) * (widened(variance) + eps).rsqrt()
+            rows = rows if scale is None else rows * scale
+            rows = rows if shift is None else rows + shift
+        if self.residual is not None:
+            check_residual(self.residual, sums)
+            rows = rows + self.residual
+        return (rows.relu() if self.relu else rows).to(sums.dtype)
+
+
+def check_residual(residual: Tensor, sums: Tensor) -> None:
+    if residual.dim() != 2 or not all(map(sizes_agree, residual.shape, sums.shape)):
+        raise ValueError(
+            f"add_input must have features of the output's shape {list(sums.shape)}, got "
+            f"{list(residual.shape)}"
+        )
