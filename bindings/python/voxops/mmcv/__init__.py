@@ -1,5 +1,7 @@
 """The names of mmcv.ops, and of the extension functions behind them."""
 
+import torch as _torch
+
 from voxops._C import (
     dynamic_point_to_voxel_backward,
     dynamic_point_to_voxel_forward,
@@ -12,11 +14,37 @@ from voxops._runtime.naming import publish as _publish
 from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
 from voxops.mmcv._scatter import DynamicScatter, dynamic_scatter
+from voxops.mmcv._sparse_layers import (
+    SparseConv2d,
+    SparseConv3d,
+    SparseConvTranspose2d,
+    SparseConvTranspose3d,
+    SparseInverseConv2d,
+    SparseInverseConv3d,
+    SparseMaxPool2d,
+    SparseMaxPool3d,
+    SubMConv2d,
+    SubMConv3d,
+)
+from voxops.mmcv._sparse_modules import SparseConvTensor, SparseModule, SparseSequential
 from voxops.mmcv._voxelize import Voxelization, voxelization
 
 __all__ = [
     "DynamicScatter",
     "MaskedConv2d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConvTensor",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseModule",
+    "SparseSequential",
+    "SubMConv2d",
+    "SubMConv3d",
     "Voxelization",
     "dynamic_point_to_voxel_backward",
     "dynamic_point_to_voxel_forward",
@@ -30,3 +58,4 @@ __all__ = [
     "voxelization",
 ]
 _publish(__name__)
+_torch.serialization.add_safe_globals([SparseConvTensor])
