@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cub/block/block_reduce.cuh>
-
-#include "support/team.cuh"
+#include "support/team_sum.cuh"
 
 namespace voxops::cuda {
 
@@ -11,17 +9,6 @@ struct FlagRanks {
   struct alignas(8) Word {
     unsigned flags;  ///< of 32 items
     int before;      ///< how many items before those are flagged
-  };
-
-  /// Numbers of flagged items, as one block sees them.
-  struct alignas(8) Counts {
-    int in_earlier_blocks;
-    int in_all_blocks;
-
-    __device__ Counts operator+(const Counts& other) const {
-      return {.in_earlier_blocks = in_earlier_blocks + other.in_earlier_blocks,
-              .in_all_blocks = in_all_blocks + other.in_all_blocks};
-    }
   };
 
   Word* words;        ///< [words_for(count)]
@@ -43,11 +30,6 @@ struct FlagRanks {
   /// Afterwards a warp may query its own WarpShare(count), and any item after a grid barrier.
   template <class Flag>
   __device__ int build(int count, const Flag& flag) const {
-    using Reduce = cub::BlockReduce<Counts, kTeamThreads>;
-    __shared__ typename Reduce::TempStorage reduce_storage;
-    __shared__ int warp_totals[kTeamWarps];
-    __shared__ Counts counts;
-
     const WarpShare share(count);
     int seen = 0;
     share.for_each_converged(flag, [&](int item, bool /*exists*/, bool holds) {
@@ -57,34 +39,13 @@ struct FlagRanks {
       }
       seen += __popc(flags);
     });
-    if (lane_id() == 0) {
-      warp_totals[warp_id()] = seen;
-    }
-    __syncthreads();
-    int before_warp = 0;
-    for (int warp = 0; warp < warp_id(); ++warp) {
-      before_warp += warp_totals[warp];
-    }
-    if (threadIdx.x == kTeamThreads - 1) {
-      block_totals[blockIdx.x] = before_warp + seen;
-    }
-    grid_barrier();
-
-    static_assert(kMaxTeamBlocks <= kTeamThreads, "a thread reads the total of one block");
-    const int theirs = threadIdx.x < gridDim.x ? block_totals[threadIdx.x] : 0;
-    const Counts sums = Reduce(reduce_storage)
-                            .Sum(Counts{.in_earlier_blocks = threadIdx.x < blockIdx.x ? theirs : 0,
-                                        .in_all_blocks = theirs});
-    if (threadIdx.x == 0) {
-      counts = sums;
-    }
-    __syncthreads();
+    const TeamSum sum = sum_over_warps(seen, block_totals);
     for (int word = share.begin / kWarpSize + lane_id(); word * kWarpSize < share.end;
          word += kWarpSize) {
-      words[word].before += counts.in_earlier_blocks + before_warp;
+      words[word].before += sum.earlier;
     }
     __syncwarp();
-    return counts.in_all_blocks;
+    return sum.all;
   }
 };
 
