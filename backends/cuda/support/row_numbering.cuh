@@ -14,30 +14,7 @@ struct WordRows {
   const Words* data;
   int64_t packs;  ///< per row
 
-  __device__ uint64_t hash(int row) const {
-    RowHash state;
-    for (int64_t pack = 0; pack < packs; ++pack) {
-      const Words words = data[row * packs + pack];
-#pragma unroll
-      for (int lane = 0; lane < kLanes; lane += 2) {
-        state.add(words.lane[lane], kLanes > 1 ? words.lane[(lane + 1) % kLanes] : 0);
-      }
-    }
-    return state.value();
-  }
-
-  __device__ bool equal(int a, int b) const {
-    uint32_t difference = 0;
-    for (int64_t pack = 0; pack < packs; ++pack) {
-      const Words first = data[a * packs + pack];
-      const Words second = data[b * packs + pack];
-#pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) {
-        difference |= first.lane[lane] ^ second.lane[lane];
-      }
-    }
-    return difference == 0;
-  }
+  __device__ Words at(int row, int64_t pack) const { return data[row * packs + pack]; }
 };
 
 /// Numbers the distinct rows of a matrix by first occurrence, in a cooperative kernel.
@@ -48,19 +25,35 @@ class RowNumbering {
  public:
   static constexpr int kSkipped = -1;
 
+  /// With a table that is at most half full.
   RowNumbering(Context& context, int rows)
-      : rows_(rows), slot_bits_(hash_table_bits(std::max(rows, 2))) {
+      : RowNumbering(context, rows, 1U << hash_table_bits(std::max(rows, 2))) {}
+
+  /// `slot_count` is a multiple of 4 above `rows`, and at most 2^31.
+  RowNumbering(Context& context, int rows, uint32_t slot_count)
+      : rows_(rows), slot_count_(slot_count) {
     std::tie(slots_, first_, ranks_.words, ranks_.block_totals) =
         context.scratch<uint32_t, int, FlagRanks::Word, int>(
-            size_t{1} << slot_bits_, rows, FlagRanks::words_for(rows + 1), kMaxTeamBlocks);
+            slot_count, rows, FlagRanks::words_for(rows + 1), kMaxTeamBlocks);
+  }
+
+  /// A numbering of fewer rows in the same memory, for a kernel that counts its rows itself. What
+  /// it builds can be queried through this object too.
+  __device__ RowNumbering shrunk_to(int rows, uint32_t slot_count) const {
+    RowNumbering smaller = *this;
+    smaller.rows_ = rows;
+    smaller.slot_count_ = slot_count;
+    return smaller;
   }
 
   /// Returns the number of distinct rows among those that `keep` accepts. It starts with a grid
   /// barrier, so the same kernel may have written the rows. Called by the whole grid. Another grid
   /// barrier, or the end of the kernel, must come before first_of() and distinct_before().
-  template <int kLanes, class Keep>
-  __device__ int build(WordRows<kLanes> rows, const Keep& keep) const {
-    for_each_item((int64_t{1} << slot_bits_) / 4, [&](int64_t quad) {
+  ///
+  /// `rows` is a WordRows, or has its `Words`, `packs` and at(), and computes its values.
+  template <class Rows, class Keep>
+  __device__ int build(const Rows& rows, const Keep& keep) const {
+    for_each_item(slot_count_ / 4, [&](int64_t quad) {
       reinterpret_cast<uint4*>(slots_)[quad] = {kEmpty, kEmpty, kEmpty, kEmpty};
     });
     grid_barrier();
@@ -71,7 +64,8 @@ class RowNumbering {
     for (int start = share.begin; start < share.end; start += kWarpSize) {
       const int row = start + lane_id();
       const bool kept = row < share.end && keep(row);
-      const bool leads = !kept || lane_id() == 0 || !rows.equal(row - 1, row);
+      const bool follows_kept = (__ballot_sync(kFullWarp, kept) << 1 >> lane_id() & 1) != 0;
+      const bool leads = !kept || !follows_kept || !equal(rows, row - 1, row);
       const int slot = kept && leads ? insert(rows, row) : kSkipped;
       // The nearest leader at or below this lane has the slot. The shift drops the lanes above.
       const unsigned leaders = __ballot_sync(kFullWarp, leads) << (kWarpSize - 1 - lane_id());
@@ -101,11 +95,42 @@ class RowNumbering {
  private:
   static constexpr uint32_t kEmpty = UINT32_MAX;
 
-  template <int kLanes>
-  __device__ int insert(WordRows<kLanes> rows, int row) const {
-    const uint32_t mask = (1U << slot_bits_) - 1;
-    for (auto slot = static_cast<uint32_t>(rows.hash(row) >> (64 - slot_bits_));;
-         slot = (slot + 1) & mask) {
+  template <class Rows>
+  static constexpr int kLanesOf = sizeof(typename Rows::Words) / sizeof(uint32_t);
+
+  template <class Rows>
+  __device__ static uint64_t hash(const Rows& rows, int row) {
+    constexpr int kLanes = kLanesOf<Rows>;
+    RowHash state;
+    for (int64_t pack = 0; pack < rows.packs; ++pack) {
+      const auto words = rows.at(row, pack);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; lane += 2) {
+        state.add(words.lane[lane], kLanes > 1 ? words.lane[(lane + 1) % kLanes] : 0);
+      }
+    }
+    return state.value();
+  }
+
+  template <class Rows>
+  __device__ static bool equal(const Rows& rows, int a, int b) {
+    uint32_t difference = 0;
+    for (int64_t pack = 0; pack < rows.packs; ++pack) {
+      const auto first = rows.at(a, pack);
+      const auto second = rows.at(b, pack);
+#pragma unroll
+      for (int lane = 0; lane < kLanesOf<Rows>; ++lane) {
+        difference |= first.lane[lane] ^ second.lane[lane];
+      }
+    }
+    return difference == 0;
+  }
+
+  template <class Rows>
+  __device__ int insert(const Rows& rows, int row) const {
+    // The upper half of the product scales the hash to [0, slot_count_).
+    for (uint32_t slot = __umulhi(static_cast<uint32_t>(hash(rows, row) >> 32), slot_count_);;
+         slot = slot + 1 < slot_count_ ? slot + 1 : 0) {
       // A plain load comes first, so that the many points of one voxel do not queue up on an
       // atomic.
       uint32_t seen = __ldcg(slots_ + slot);
@@ -115,7 +140,7 @@ class RowNumbering {
       if (seen == kEmpty) {
         return static_cast<int>(slot);
       }
-      if (rows.equal(static_cast<int>(seen), row)) {
+      if (equal(rows, static_cast<int>(seen), row)) {
         if (row < static_cast<int>(seen)) {
           atomicMin(slots_ + slot, row);
         }
@@ -125,7 +150,7 @@ class RowNumbering {
   }
 
   int rows_;
-  int slot_bits_;
+  uint32_t slot_count_;
   uint32_t* slots_;
   int* first_;  ///< each row's slot while the table is being filled, and then its first_of()
   FlagRanks ranks_;
