@@ -1,5 +1,6 @@
 #include "coordinates/coordinates.h"
 
+#include "coordinates/expand.h"
 #include "support/distinct_tensors.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
@@ -27,6 +28,33 @@ std::tuple<Tensor, Tensor> coarsen(const Tensor& coords, at::IntArrayRef stride)
     fail_coordinate_overflow();
   }
   return {found.rows, found.inverse};
+}
+
+std::tuple<Tensor, Tensor> expand(const Tensor& coords, at::ArrayRef<int32_t> offsets,
+                                  at::IntArrayRef grid, at::IntArrayRef extent, bool with_table) {
+  Context context;
+  Tensor rows;
+  Tensor table;
+  const auto allocate_outputs = [&](int count) {
+    if (with_table) {
+      const int64_t volume = std::ssize(offsets) / std::ssize(grid);
+      check_table_size(count, volume);
+      table = allocate({count, volume}, at::kInt);
+    }
+    rows = allocate({count, coords.size(1)}, at::kInt);
+    return ExpandOutputs{.rows = rows.mutable_data_ptr<int32_t>(),
+                         .table = with_table ? table.mutable_data_ptr<int32_t>() : nullptr};
+  };
+  if (!launch_expand(context,
+                     {.coords = coords.const_data_ptr<int32_t>(),
+                      .rows = rows_of(coords),
+                      .offsets = offsets,
+                      .grid = ColumnSteps::from(grid),
+                      .extent = extent},
+                     allocate_outputs)) {
+    fail_coordinate_overflow();
+  }
+  return {rows, table};
 }
 
 HashedRows hashed(const Tensor& coords, const Tensor& slots) {
@@ -74,6 +102,7 @@ Tensor reverse_neighbors(const Tensor& neighbors, int64_t rows) {
 
 REGISTER_DEVICE_IMPL(distinct_coordinates_impl, CUDA, distinct_coordinates);
 REGISTER_DEVICE_IMPL(coarsen_impl, CUDA, coarsen);
+REGISTER_DEVICE_IMPL(expand_impl, CUDA, expand);
 REGISTER_DEVICE_IMPL(search_plan_impl, CUDA, search_plan);
 REGISTER_DEVICE_IMPL(neighbor_search_impl, CUDA, neighbor_search);
 REGISTER_DEVICE_IMPL(reverse_neighbors_impl, CUDA, reverse_neighbors);

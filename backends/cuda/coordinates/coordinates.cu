@@ -1,4 +1,5 @@
 #include "coordinates/coordinates.h"
+#include "support/fill.h"
 #include "support/team.cuh"
 #include "support/upload.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
@@ -13,11 +14,6 @@ __global__ void floor_coordinates(const int32_t* coords, int64_t values,
   for_each_item(values,
                 [&](int64_t i) { all_fit &= steps.floor(i % steps.columns, coords[i], cells[i]); });
   report_failure_unless(all_fit, mailbox);
-}
-
-/// Both a gap and an empty slot have every bit set.
-void set_all_bits(const Context& context, void* words, int64_t count) {
-  context.check(cudaMemsetAsync(words, 0xFF, count * sizeof(int32_t), context.stream()), "memset");
 }
 
 /// Calls `body` with the CoordinateTable of `rows`. For three spatial dimensions its number of
