@@ -44,12 +44,25 @@ struct Weight {
   constexpr bool is_channelwise() const { return inputs == 1 && outputs == 1; }
 };
 
-/// Where results go, and what is applied to them on the way.
+/// Batch norm by fixed statistics, with a value for each output channel in each vector.
+struct FixedNorm {
+  const void* mean = nullptr;  ///< null if there is no norm
+  const void* variance = nullptr;
+  const void* scale = nullptr;  ///< null for ones
+  const void* shift = nullptr;  ///< null for zeros
+  double eps = 0;
+  bool is_float32 = false;  ///< whether the vectors are; if not, they have the features' type
+
+  constexpr bool exists() const { return mean != nullptr; }
+};
+
+/// Where results go, and what is applied to them on the way, in the order of the members.
 struct Output {
   void* data;
   int channels;
   int plane;  ///< 1 for rows; else the pixels of one channel of an NCHW image
   const void* bias;
+  FixedNorm norm{};  ///< only for a sparse convolution
   const void* residual;
   bool relu;
 

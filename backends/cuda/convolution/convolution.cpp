@@ -50,6 +50,7 @@ std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
 /// What is applied to the sums before they are stored. The default is nothing.
 struct Epilogue {
   const void* bias = nullptr;
+  FixedNorm norm{};
   const void* residual = nullptr;
   bool relu = false;
 };
@@ -75,6 +76,7 @@ Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& tabl
                            .channels = channels,
                            .plane = 1,
                            .bias = epilogue.bias,
+                           .norm = epilogue.norm,
                            .residual = epilogue.residual,
                            .relu = epilogue.relu}});
   return output;
@@ -85,6 +87,22 @@ Tensor convolution_forward(const Tensor& features, const Tensor& weight, const T
                            const OptionalTensor& residual, bool relu) {
   return multiply(features, weight_of(weight), neighbors, plan,
                   {.bias = data_or_null(bias), .residual = data_or_null(residual), .relu = relu});
+}
+
+Tensor convolution_normalized(const Tensor& features, const Tensor& weight, const Tensor& neighbors,
+                              at::TensorList plan, const OptionalTensor& bias, const Tensor& mean,
+                              const Tensor& variance, const OptionalTensor& scale,
+                              const OptionalTensor& shift, double eps,
+                              const OptionalTensor& residual, bool relu) {
+  const FixedNorm norm{.mean = mean.const_data_ptr(),
+                       .variance = variance.const_data_ptr(),
+                       .scale = data_or_null(scale),
+                       .shift = data_or_null(shift),
+                       .eps = eps,
+                       .is_float32 = mean.scalar_type() == at::kFloat};
+  return multiply(
+      features, weight_of(weight), neighbors, plan,
+      {.bias = data_or_null(bias), .norm = norm, .residual = data_or_null(residual), .relu = relu});
 }
 
 Tensor convolution_backward_input(const Tensor& grad, const Tensor& weight, const Tensor& reverse,
@@ -121,6 +139,7 @@ Tensor convolution_backward_weight(const Tensor& features, const Tensor& grad,
 REGISTER_DEVICE_IMPL(convolution_plan_impl, CUDA, convolution_plan);
 REGISTER_DEVICE_IMPL(convolution_pairs_impl, CUDA, convolution_pairs);
 REGISTER_DEVICE_IMPL(convolution_forward_impl, CUDA, convolution_forward);
+REGISTER_DEVICE_IMPL(convolution_normalized_impl, CUDA, convolution_normalized);
 REGISTER_DEVICE_IMPL(convolution_backward_input_impl, CUDA, convolution_backward_input);
 REGISTER_DEVICE_IMPL(convolution_backward_weight_impl, CUDA, convolution_backward_weight);
 

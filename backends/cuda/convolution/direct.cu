@@ -31,6 +31,7 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
       });
     }
     sums.add_bias();
+    sums.apply_norm();
     sums.store(row);
   });
 }

@@ -1,6 +1,7 @@
 // What the direct kernels on rows share: those of a sparse tensor, and of a channels-last image.
 #pragma once
 
+#include "convolution/fixed_norm.cuh"
 #include "convolution/operands.h"
 #include "convolution/output.cuh"
 
@@ -54,6 +55,16 @@ class DirectSums {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         sums_.lane[lane] += Real<T>(shifts.lane[lane]);
+      }
+    }
+  }
+
+  __device__ void apply_norm() {
+    if (output_.norm.exists()) {
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const int channel = min(first_ + lane, output_.channels - 1);
+        sums_.lane[lane] = norm_of_channel<T>(output_.norm, channel).applied_to(sums_.lane[lane]);
       }
     }
   }

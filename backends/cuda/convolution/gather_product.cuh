@@ -3,6 +3,7 @@
 // Convolution as an implicit matrix product. A block owns a tile of output rows, and visits only
 // the offsets at which one of them has a neighbour.
 
+#include "convolution/fixed_norm.cuh"
 #include "convolution/operands.h"
 #include "convolution/output.cuh"
 #include "convolution/weight_feed.cuh"
@@ -34,10 +35,16 @@ class ProductBlock {
   static constexpr int kRowsPerWarp = kRows / kTableWarps;
   static_assert(kRowsPerWarp <= kWarpSize);
 
+  /// What takes the place of the stages once the last step is done.
+  struct Results {
+    Real<T> sums[kRows * kSumsPitch];
+    Real<T> factors[Math::kColumns];  ///< of the norm, if there is one
+  };
+
   struct Shared {
     union {
       char stages[Math::kStages * Math::kStageBytes];
-      Real<T> sums[kRows * kSumsPitch];
+      Results results;
     };
     int64_t starts[kRows];  ///< of each row in the output, or -1
     Real<T> bias[Math::kColumns];
@@ -80,7 +87,10 @@ class ProductBlock {
       __syncthreads();
       multiply_round(math, feed, first);
     }
-    math.store(shared_.sums, kSumsPitch);
+    math.store(shared_.results.sums, kSumsPitch);
+    if (product_.output.norm.exists()) {
+      load_norm();
+    }
     wait_for_overlapped_kernel();  // Otherwise zero_unlisted could overwrite the results.
     __syncthreads();
     write_outputs();
@@ -118,6 +128,18 @@ class ProductBlock {
       const int column = tile_.first_column + i;
       shared_.bias[i] =
           bias != nullptr && column < outputs ? Real<T>(bias[tile_.group * outputs + column]) : 0;
+    }
+  }
+
+  /// Stores the norm's factors, and folds the rest of it into the bias.
+  __device__ void load_norm() const {
+    const int outputs = product_.weight.outputs;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < Math::kColumns; i += Math::kThreads) {
+      const int column = min(tile_.first_column + i, outputs - 1);
+      const auto norm = norm_of_channel<T>(product_.output.norm, tile_.group * outputs + column);
+      shared_.results.factors[i] = norm.factor;
+      shared_.bias[i] = norm.applied_to(shared_.bias[i]);
     }
   }
 
@@ -275,7 +297,14 @@ class ProductBlock {
         continue;
       }
       using Sums = Pack<Real<T>, kLanes>;
-      Sums sums = *reinterpret_cast<const Sums*>(shared_.sums + row * kSumsPitch + column);
+      Sums sums = *reinterpret_cast<const Sums*>(shared_.results.sums + row * kSumsPitch + column);
+      if (output.norm.exists()) {
+        const Sums factors = *reinterpret_cast<const Sums*>(shared_.results.factors + column);
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          sums.lane[lane] *= factors.lane[lane];
+        }
+      }
       const Sums bias = *reinterpret_cast<const Sums*>(shared_.bias + column);
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {

@@ -12,6 +12,7 @@
 //   weight     the q-th eighth of the outputs   the m-th quarter of the inputs
 //   sums       the q-th eighth of the outputs   rows 2m and 2m + 1
 
+#include "convolution/fixed_norm.cuh"
 #include "convolution/mma.cuh"
 #include "convolution/narrow.h"
 #include "convolution/output.cuh"
@@ -76,7 +77,8 @@ struct NarrowProduct : GatherProduct {
 template <class T, int kStrips, int kSlices>
 class NarrowWarp {
   static constexpr int kOctets = kBandRows / kQuads;
-  static constexpr int kBatch = 4;  ///< the offsets whose rows are in flight together
+  static constexpr int kBatch = 4;            ///< the offsets whose rows are in flight together
+  static constexpr int kLanes = 2 * kStrips;  ///< the outputs of a row that one lane holds
 
   /// The band's sources at one offset, in shared memory.
   struct Sources {
@@ -200,16 +202,32 @@ class NarrowWarp {
     }
   }
 
+  /// The bias and the norm of this lane's outputs, which start at `channel`, as one step.
+  __device__ std::array<Affine<float>, kLanes> affines_from(int channel) const {
+    // Lane i works out output i, so that the warp reads each vector with a single load.
+    static_assert(kMostNarrowChannels <= kWarpSize);
+    const Output& output = product_.output;
+    const int mine = min(lane_id(), output.channels - 1);
+    const T bias = output.bias != nullptr ? static_cast<const T*>(output.bias)[mine] : T{};
+    Affine<float> norm;
+    if (output.norm.exists()) {
+      norm = norm_of_channel<T>(output.norm, mine);
+    }
+    const float shift = norm.applied_to(bias);
+    std::array<Affine<float>, kLanes> affines;
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      affines[lane] = {.factor = __shfl_sync(kFullWarp, norm.factor, channel + lane),
+                       .shift = __shfl_sync(kFullWarp, shift, channel + lane)};
+    }
+    return affines;
+  }
+
   __device__ void write_outputs() const {
-    constexpr int kLanes = 2 * kStrips;
     const Output& output = product_.output;
     const int channel = quad() * kLanes;
     const int remaining = output.channels - channel;
-    Pack<T, kLanes> bias{};
-    if (output.bias != nullptr) {
-      bias =
-          gather_pack<decltype(bias)>(static_cast<const T*>(output.bias) + channel, 1, remaining);
-    }
+    const auto affines = affines_from(channel);
 #pragma unroll
     for (int i = 0; i < 2 * kOctets; ++i) {  // The lane has two rows of each octet.
       const int row = __shfl_sync(kFullWarp, row_, member() * 2 * kOctets + i);
@@ -217,7 +235,7 @@ class NarrowWarp {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         sums.lane[lane] =
-            sums_[i % kOctets][lane / 2][lane % 2 * 2 + i / kOctets] + float(bias.lane[lane]);
+            affines[lane].applied_to(sums_[i % kOctets][lane / 2][lane % 2 * 2 + i / kOctets]);
       }
       if (row >= 0 && remaining > 0) {
         store_outputs<T>(output, int64_t{row} * output.channels + channel, sums, remaining,

@@ -16,8 +16,8 @@ bool moves_in_packs(const Output& output, int channels) {
   return output.plane == 1 && is_aligned<T>(channels, {output.data, output.residual});
 }
 
-/// Adds the residual to sums that hold their bias, applies the ReLU, and stores the first `count`
-/// from element `start` on. `in_packs` implies that all are stored.
+/// Adds the residual to sums that have had their bias and their norm, applies the ReLU, and stores
+/// the first `count` from element `start` on. `in_packs` implies that all are stored.
 template <class T, int kLanes>
 __device__ void store_outputs(const Output& output, int64_t start,
                               const Pack<Real<T>, kLanes>& sums, int count, bool in_packs) {
