@@ -35,6 +35,11 @@ inline at::Tensor random(int64_t low, int64_t end, at::IntArrayRef shape, at::Sc
   return at::randint(low, end, shape, at::detail::createCPUGenerator(seed)).to(dtype).to(device());
 }
 
+/// A contiguous copy that starts one element into its memory, where no wider load is aligned.
+inline at::Tensor unaligned(const at::Tensor& tensor) {
+  return tensor.new_empty({1 + tensor.numel()}).slice(0, 1).view(tensor.sizes()).copy_(tensor);
+}
+
 template <class T>
 std::vector<T> values_as(const at::Tensor& tensor) {
   const at::Tensor host = tensor.detach().cpu().to(c10::CppTypeToScalarType<T>::value).contiguous();

@@ -1,5 +1,10 @@
 #include "voxops/ops/convolution/convolution.h"
 
+#include <ATen/OpMathType.h>
+
+#include <cmath>
+#include <limits>
+
 #include "support.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 
@@ -101,6 +106,128 @@ TEST(ConvolutionForward, SumsThePresentNeighboursAndAppliesTheEpilogue) {
                                              true)),
               o.rounded(sums));
   });
+}
+
+/// Which of the optional steps a normalised convolution takes.
+struct Steps {
+  bool bias = false;
+  bool scale = false;
+  bool shift = false;
+  bool residual = false;
+  bool relu = false;
+};
+
+constexpr std::array<Steps, 5> kSteps{
+    {{},
+     {.bias = true, .relu = true},
+     {.scale = true, .residual = true},
+     {.shift = true, .residual = true, .relu = true},
+     {.bias = true, .scale = true, .shift = true, .residual = true, .relu = true}}};
+
+double epsilon_of(at::ScalarType dtype) {
+  switch (dtype) {
+    case at::kHalf:
+      return std::numeric_limits<at::Half>::epsilon();
+    case at::kBFloat16:
+      return std::numeric_limits<at::BFloat16>::epsilon();
+    case at::kFloat:
+      return std::numeric_limits<float>::epsilon();
+    default:
+      return std::numeric_limits<double>::epsilon();
+  }
+}
+
+/// A sum, beside the sum of its terms' magnitudes, to which its rounding error is proportional.
+struct Total {
+  double value = 0;
+  double magnitude = 0;
+
+  void add(double term) {
+    value += term;
+    magnitude += std::abs(term);
+  }
+
+  void multiply(double factor) {
+    value *= factor;
+    magnitude *= std::abs(factor);
+  }
+};
+
+/// Compares convolution_normalized_impl with its separate steps, applied to the exact `products`.
+void expect_normalized(const Operands& o, const std::vector<Total>& products,
+                       at::ScalarType kept_as, Steps steps) {
+  constexpr double kEps = 0.3;
+  const int64_t channels = o.grad.size(1);
+  const auto if_taken = [](bool taken, const Tensor& operand) {
+    return taken ? std::optional(operand) : std::nullopt;
+  };
+  const Tensor bias = unaligned(random(-50, 50, {channels}, o.dtype, 5));
+  const Tensor mean = unaligned(random(-50, 50, {channels}, kept_as, 6));
+  const Tensor variance = unaligned(random(0, 20, {channels}, kept_as, 7));
+  const Tensor scale = unaligned(random(-3, 4, {channels}, kept_as, 8));
+  const Tensor shift = unaligned(random(-50, 50, {channels}, kept_as, 9));
+  const Tensor residual = random(-50, 50, o.grad.sizes(), o.dtype, 10);
+  const Tensor result = convolution_normalized_impl(
+      o.features, o.weight, o.table, o.plan(), if_taken(steps.bias, bias), mean, variance,
+      if_taken(steps.scale, scale), if_taken(steps.shift, shift), kEps,
+      if_taken(steps.residual, residual), steps.relu);
+  ASSERT_EQ(result.sizes(), o.grad.sizes());
+  ASSERT_EQ(result.scalar_type(), o.dtype);
+
+  // A rounding costs half an epsilon. Each of the four steps may round to the dtype, and the factor
+  // takes several more roundings in the type of the arithmetic.
+  const double tolerance = 2 * epsilon_of(o.dtype) + 4 * epsilon_of(at::toOpMathType(o.dtype));
+  const Reals actual = reals(result);
+  const Reals biases = reals(bias);
+  const Reals means = reals(mean);
+  const Reals variances = reals(variance);
+  const Reals scales = reals(scale);
+  const Reals shifts = reals(shift);
+  const Reals residuals = reals(residual);
+  for (size_t i = 0; i < products.size(); ++i) {
+    const size_t channel = i % channels;
+    Total total = products[i];
+    total.add(steps.bias ? biases[channel] : 0);
+    total.add(-means[channel]);
+    total.multiply((steps.scale ? scales[channel] : 1) / std::sqrt(variances[channel] + kEps));
+    total.add(steps.shift ? shifts[channel] : 0);
+    total.add(steps.residual ? residuals[i] : 0);
+    ASSERT_NEAR(actual[i], steps.relu ? std::max(total.value, 0.0) : total.value,
+                tolerance * total.magnitude)
+        << "row " << i / channels << ", channel " << channel;
+  }
+}
+
+TEST(ConvolutionNormalized, MatchesTheSeparateStepsWithinRounding) {
+  for_each_layer([](const Operands& o) {
+    std::vector<Total> products(o.grad.numel());
+    o.for_each_term([&, x = reals(o.features), w = reals(o.weight)](int64_t output, int64_t feature,
+                                                                    int64_t factor, int64_t) {
+      products[output].add(x[feature] * w[factor]);
+    });
+    for (size_t i = 0; i < kSteps.size(); ++i) {
+      SCOPED_TRACE(c10::str("steps ", i));
+      expect_normalized(o, products, o.dtype, kSteps[i]);
+      expect_normalized(o, products, at::kFloat, kSteps[i]);
+    }
+    Operands awkward = o;
+    awkward.features = unaligned(o.features);
+    awkward.weight = unaligned(o.weight.permute({3, 2, 1, 0})).permute({3, 2, 1, 0});
+    SCOPED_TRACE("unaligned features and a strided weight");
+    expect_normalized(awkward, products, at::kFloat, kSteps.back());
+  });
+}
+
+TEST(ConvolutionNormalized, NormalisesARowWithoutNeighboursAndKeepsNaN) {
+  for (const at::ScalarType dtype : kFloatTypes) {
+    const Tensor table = make({-1, 0}, at::kInt, 1);
+    const Reals result = reals(convolution_normalized_impl(
+        make({std::nan("")}, dtype, 1), make({1}, dtype).view({1, 1, 1, 1}), table,
+        convolution_plan_impl(table, 1), {}, /*mean=*/make({-6}, dtype),
+        /*variance=*/make({3}, dtype), {}, {}, /*eps=*/1, {}, /*relu=*/true));
+    EXPECT_EQ(result[0], 3);
+    EXPECT_TRUE(std::isnan(result[1]));
+  }
 }
 
 TEST(ConvolutionBackwardInput, TransposesAndMirrorsTheWeight) {
