@@ -5,6 +5,8 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
+
 #include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/quantize/quantize_impl.h"
@@ -42,31 +44,58 @@ std::tuple<Tensor, Tensor> default_coarsen(const Tensor& coords, at::IntArrayRef
   return {cells, inverse};
 }
 
+/// The sums of an expansion that count, with repeats, by row and then by offset.
+struct CountingSums {
+  Tensor sums;     ///< int32 [S, 1 + D]
+  Tensor origins;  ///< int64 [S]: the row times K, plus the offset
+};
+
+/// It tries a few rows at a time, since a coarse grid keeps only a small share of the sums.
+CountingSums counting_sums(const Tensor& coords, at::ArrayRef<int32_t> offsets,
+                           at::IntArrayRef grid, at::IntArrayRef extent) {
+  constexpr int64_t kValuesAtOnce = int64_t{1} << 20;
+  const auto on_device = [&](auto values) {
+    return at::tensor(values).to(coords.device(), at::kLong);
+  };
+  const Tensor moves = at::constant_pad_nd(on_device(offsets).view({-1, std::ssize(grid)}), {1, 0});
+  const Tensor steps = on_device(grid);
+  const Tensor ends = on_device(extent);
+  const int64_t rows_at_once = 1 + kValuesAtOnce / std::max<int64_t>(moves.numel(), 1);
+
+  std::vector<Tensor> sums;
+  std::vector<Tensor> origins;
+  int64_t tried = 0;
+  for (const Tensor& rows : coords.split(rows_at_once)) {
+    const Tensor candidates = rows.unsqueeze(1).add(moves).flatten(0, 1);
+    Tensor counts = candidates.slice(1, 1).remainder(steps).eq(0).all(1);
+    if (!extent.empty()) {
+      counts = counts.logical_and(candidates.ge(0).logical_and(candidates.lt(ends)).all(1));
+    }
+    const Tensor places = counts.nonzero().select(1, 0);
+    const Tensor kept = candidates.index_select(0, places);
+    if (extent.empty() && kept.lt(INT32_MIN).logical_or(kept.gt(INT32_MAX)).any().item<bool>()) {
+      fail_coordinate_overflow();
+    }
+    sums.push_back(kept.to(at::kInt));
+    origins.push_back(places.add(tried));
+    tried += candidates.size(0);
+  }
+  return {.sums = at::cat(sums), .origins = at::cat(origins)};
+}
+
 std::tuple<Tensor, Tensor> default_expand(const Tensor& coords, at::ArrayRef<int32_t> offsets,
                                           at::IntArrayRef grid, at::IntArrayRef extent,
                                           bool with_table) {
-  const auto on_device = [&](const Tensor& host) { return host.to(coords.device(), at::kLong); };
-  const Tensor moves = on_device(at::tensor(offsets)).view({-1, std::ssize(grid)});
-  const int64_t volume = moves.size(0);
-  const Tensor sums = coords.unsqueeze(1).add(at::constant_pad_nd(moves, {1, 0})).flatten(0, 1);
-  Tensor counts = sums.slice(1, 1).remainder(on_device(at::tensor(grid))).eq(0).all(1);
-  if (!extent.empty()) {
-    counts =
-        counts.logical_and(sums.ge(0).logical_and(sums.lt(on_device(at::tensor(extent)))).all(1));
-  }
-  const Tensor candidates = counts.nonzero().select(1, 0);
-  const Tensor kept = sums.index_select(0, candidates);
-  if (extent.empty() && kept.lt(INT32_MIN).logical_or(kept.gt(INT32_MAX)).any().item<bool>()) {
-    fail_coordinate_overflow();
-  }
-  auto [rows, index, inverse] = distinct_coordinates_impl(kept.to(at::kInt));
+  const int64_t volume = std::ssize(offsets) / std::ssize(grid);
+  const auto [sums, origins] = counting_sums(coords, offsets, grid, extent);
+  auto [rows, index, inverse] = distinct_coordinates_impl(sums);
   if (!with_table) {
     return {rows, Tensor()};
   }
   check_table_size(rows.size(0), volume);
   const Tensor table = coords.new_full({rows.size(0), volume}, -1);
-  table.view({-1}).index_copy_(0, inverse.mul(volume).add(candidates.remainder(volume)),
-                               candidates.div(volume, "floor").to(at::kInt));
+  table.view({-1}).index_copy_(0, inverse.mul(volume).add(origins.remainder(volume)),
+                               origins.div(volume, "floor").to(at::kInt));
   return {rows, table};
 }
 
