@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "support/distinct_rows.h"
+#include "support/fill.h"
 #include "support/memory.h"
 #include "support/parallel.h"
 #include "support/simd.h"
@@ -15,16 +16,6 @@ namespace voxops::cpu {
 namespace {
 
 using at::Tensor;
-
-/// Both a gap and an empty slot have every bit set.
-Tensor all_bits_set(int64_t rows, int64_t columns) {
-  Tensor tensor = allocate({rows, columns}, at::kInt);
-  Chunks(rows, 1 + columns / 8)
-      .for_each([=, data = tensor.mutable_data_ptr<int32_t>()](Chunk chunk) {
-        std::fill(data + chunk.begin * columns, data + chunk.end * columns, -1);
-      });
-  return tensor;
-}
 
 template <class Width>
 CoordinateTable<Width> table_of(const Tensor& coords, const Tensor& slots, Width columns) {

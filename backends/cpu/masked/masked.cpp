@@ -3,6 +3,7 @@
 
 #include "convolution/gather_product.h"
 #include "support/dtypes.h"
+#include "support/fill.h"
 #include "support/threaded.h"
 #include "voxops/ops/masked/masked_impl.h"
 #include "voxops/registry/registration.h"
@@ -117,15 +118,6 @@ Tensor input_rows(const Tensor& input, ActivePixels& active) {
         [=](int i, int64_t channel, T value) { first[i * width + channel] = value; });
   });
   return rows;
-}
-
-void fill_with_zeros(const Tensor& tensor) {
-  constexpr int64_t kPiece = 1 << 16;
-  const auto bytes = static_cast<int64_t>(tensor.nbytes());
-  Chunks(bytes / kPiece + 1, /*cost=*/kPiece / 8)
-      .for_each([=, data = static_cast<char*>(tensor.mutable_data_ptr())](Chunk chunk) {
-        std::fill(data + chunk.begin * kPiece, data + std::min(chunk.end * kPiece, bytes), 0);
-      });
 }
 
 Tensor masked_conv2d_forward(const Tensor& input, const Tensor& mask, const Tensor& weight,
