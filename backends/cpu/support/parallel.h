@@ -45,7 +45,8 @@ class Chunks {
     });
   }
 
-  /// For each chunk, how many items before it satisfy `predicate`; then how many do in all.
+  /// For each chunk, how many items before it satisfy `predicate`; then how many do in all. If
+  /// it returns a number, the item counts so many times.
   template <class Predicate>
   std::vector<int> count_before(const Predicate& predicate) const {
     std::vector<int> counts(count_ + 1);
