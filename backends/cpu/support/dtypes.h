@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
+#include <cstddef>
 #include <type_traits>
 
 #include "voxops/ops/common/precision.h"
@@ -32,6 +34,25 @@ decltype(auto) with_float(at::ScalarType dtype, const Body& body) {
 template <class Body>
 decltype(auto) with_index(at::ScalarType dtype, const Body& body) {
   return dtype == at::kInt ? body(int32_t{}) : body(int64_t{});
+}
+
+/// Calls `body` with a value of a type that has `size` bytes, which is 1, 2, 4, 8 or 16. It serves
+/// kernels that only move elements.
+template <class Body>
+decltype(auto) with_element_size(int64_t size, const Body& body) {
+  switch (size) {
+    case 1:
+      return body(std::array<std::byte, 1>{});
+    case 2:
+      return body(std::array<std::byte, 2>{});
+    case 4:
+      return body(std::array<std::byte, 4>{});
+    case 8:
+      return body(std::array<std::byte, 8>{});
+    default:
+      TORCH_INTERNAL_ASSERT(size == 16);
+      return body(std::array<std::byte, 16>{});
+  }
 }
 
 }  // namespace voxops::cpu
