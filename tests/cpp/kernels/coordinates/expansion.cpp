@@ -131,10 +131,10 @@ TEST(Expand, MatchesBruteForceInAnyDimension) {
     // In many dimensions, sums meet only if values are few, and count only if few axes are tight.
     const int64_t reach = dimension <= 4 ? 9 : 2;
     Ints coarse(dimension, 1);
-    coarse.front() = 2;
-    coarse.back() = 3;
+    coarse.at(0) = 2;
+    coarse.at(dimension - 1) = 3;
     Ints box(1 + dimension, kLargestExtent);
-    box.front() = box.back() = reach - 1;
+    box.at(0) = box.at(dimension) = reach - 1;
     for (const int64_t volume : {1, 8, 33, 70}) {
       const Offsets offsets = values_as<int32_t>(random(-1, 3, {volume, dimension}, at::kInt, 3));
       for (const int64_t rows : {0, 1, 150}) {
