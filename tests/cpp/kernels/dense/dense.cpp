@@ -1,7 +1,7 @@
+#include <ATen/core/MT19937RNGEngine.h>
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <random>
 #include <set>
 
 #include "support.h"
@@ -26,7 +26,7 @@ Bytes bytes_of(const Tensor& tensor) {
 Tensor random_bits(at::IntArrayRef shape, at::ScalarType dtype) {
   const Tensor host = at::empty(shape, dtype);
   std::generate_n(static_cast<uint8_t*>(host.mutable_data_ptr()), host.nbytes(),
-                  [engine = std::minstd_rand()]() mutable { return engine() >> 8; });
+                  [engine = at::mt19937()]() mutable { return engine(); });
   return host.to(device());
 }
 
@@ -46,7 +46,7 @@ struct DrawnRow {
 
 /// Draws a cell first and then a point in it, so that the reference needs no division. About one
 /// row in four strays a cell beyond the grid, if int32 has room there.
-DrawnRow draw_row(const Scene& scene, std::minstd_rand& engine) {
+DrawnRow draw_row(const Scene& scene, at::mt19937& engine) {
   const size_t columns = scene.size.size();
   const size_t straying_column = engine() % (4 * columns);
   DrawnRow row;
@@ -80,7 +80,7 @@ struct Placement {
   /// Unless `may_share`, a row is dropped if its cell is taken.
   Placement with_rows(bool may_share) const {
     Placement drawn = *this;
-    std::minstd_rand engine;
+    at::mt19937 engine;
     std::set<int64_t> taken;
     Reals values;
     for (int64_t draw = 0; draw < scene.draws; ++draw) {
