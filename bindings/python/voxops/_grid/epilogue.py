@@ -43,14 +43,14 @@ class Epilogue(NamedTuple):
             rows = rows if scale is None else rows * scale
             rows = rows if shift is None else rows + shift
         if self.residual is not None:
-            check_residual(self.residual, sums)
+            check_residual(self.residual, *sums.shape)
             rows = rows + self.residual
         return (rows.relu() if self.relu else rows).to(sums.dtype)
 
 
-def check_residual(residual: Tensor, sums: Tensor) -> None:
-    if residual.dim() != 2 or not all(map(sizes_agree, residual.shape, sums.shape)):
+def check_residual(residual: Tensor, *shape: int) -> None:
+    if residual.dim() != 2 or not all(map(sizes_agree, residual.shape, shape)):
         raise ValueError(
-            f"add_input must have features of the output's shape {list(sums.shape)}, got "
+            f"add_input must have features of the output's shape {list(shape)}, got "
             f"{list(residual.shape)}"
         )

@@ -129,9 +129,12 @@ class GridConvolution(WindowLayer):
                 f"features must have the weight's device, and its dtype unless autocast is on, got "
                 f"{features.dtype} on {features.device} for {weight.dtype} on {weight.device}"
             )
+        if is_cast and features.dtype != torch.float64:  # Not every backend casts for torch.
+            low = torch.get_autocast_dtype(features.device.type)
+            features, weight = features.to(low), weight.to(low)
         if epilogue.bias is None:
             return input._sibling(epilogue.apply(features @ weight))
-        sums = torch.addmm(epilogue.bias, features, weight)
+        sums = torch.addmm(epilogue.bias.to(weight.dtype), features, weight)
         return input._sibling(epilogue._replace(bias=None).apply(sums))
 
     def extra_repr(self) -> str:

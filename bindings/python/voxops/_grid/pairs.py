@@ -70,7 +70,9 @@ class IndicePairs:
             manager, key, key, region, False, distinct, others, *Epilogue()
         )
         sums = self.source.one_per_row(sums)
-        return sums if centre is None else sums.addmm(features, weight[centre])
+        if centre is None:
+            return sums
+        return sums.addmm(features.to(sums.dtype), weight[centre].to(sums.dtype))
 
     def convolve_back(
         self, rows: Rows, features: Tensor, weight: Tensor, epilogue: Epilogue

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from voxops._grid.epilogue import Epilogue, FixedNorm
+from voxops._grid.epilogue import Epilogue, FixedNorm, check_residual
 from voxops._grid.layers import GridConvolution
 from voxops._grid.tensor import Grid, GridTensor
 from voxops._grid.window import Axes, Window
@@ -82,13 +82,19 @@ class SparseConvolution(GridConvolution, CountsVoxels, SparseModule):
         if self.conv1x1 and not (self.inverse and key in input.indice_dict):
             return self._multiply(input, epilogue)
         weight = self._checked_weight().flatten(1, -2).permute(1, 2, 0)
+        if self.conv1x1:  # An inverse, whose checkpoints were trained on the shortcut's layout.
+            weight = self.weight.reshape(weight.shape)
         if self.inverse:
             pairs, rows = pairs_to_invert(input, key, self.kernel_size)
+            if residual is not None:
+                check_residual(residual, pairs.source.count, self.out_channels)
             features = pairs.convolve_back(rows, input._features, weight, epilogue)
             output = input._successor(features, pairs.source.as_mapped(), pairs.source_shape)
             output.indice_dict = dict(input.indice_dict)
             return output
         pairs = pairs_for(input, key, self._window(), self.output_padding)
+        if residual is not None:
+            check_residual(residual, pairs.target.count, self.out_channels)
         features = pairs.convolve(input._features, weight, epilogue)
         self._count(features)
         return output_of(input, key, pairs, features)
