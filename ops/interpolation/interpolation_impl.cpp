@@ -13,7 +13,9 @@ using at::Tensor;
 
 Tensor default_weighted_sum(const Tensor& features, const Tensor& sources, const Tensor& weights,
                             const Tensor& offsets) {
-  const Tensor terms = gather_rows(features, sources, 0).mul(weights.unsqueeze(1));
+  const Tensor is_gap = sources.lt(0).logical_or(sources.ge(features.size(0)));
+  const Tensor terms =
+      gather_rows(features, sources, 0).mul(weights.masked_fill(is_gap, 0).unsqueeze(1));
   const Tensor order = at::arange(sources.size(0), sources.options());
   const Tensor rows = at::searchsorted(offsets, order, /*out_int32=*/true, /*right=*/true).sub(1);
   return std::get<0>(reduce_groups_impl(terms, rows.masked_fill(rows.ge(offsets.size(0) - 1), -1),
