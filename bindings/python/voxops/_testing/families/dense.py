@@ -88,13 +88,13 @@ def _from_dense(s: Scene) -> Calls:
 
 
 def down_and_up(features: Tensor, indices: Tensor, weight: Tensor, **geometry: Any) -> Tensor:
-    """A submanifold convolution, a strided one and its inverse, which share a weight."""
+    """A strided convolution, its inverse and a submanifold one, whose weights are stacked."""
     layers = spconv.SparseSequential(
-        spconv.SubMConv2d(4, 4, 3, bias=False),
-        spconv.SparseConv2d(4, 4, 3, **geometry, bias=False, indice_key="down"),
-        spconv.SparseInverseConv2d(4, 4, 3, "down", bias=False),
+        spconv.SparseConv2d(2, 2, 3, **geometry, bias=False, indice_key="down"),
+        spconv.SparseInverseConv2d(2, 2, 3, "down", bias=False),
+        spconv.SubMConv2d(2, 2, 3, bias=False),
     )
-    weights = dict.fromkeys((f"{number}.weight" for number in range(3)), weight)
+    weights = {f"{number}.weight": own for number, own in enumerate(weight)}
     x = spconv.SparseConvTensor(features, indices, [9, 9], 2)
     output: Tensor = torch.func.functional_call(layers, weights, x).features
     return output
@@ -103,5 +103,5 @@ def down_and_up(features: Tensor, indices: Tensor, weight: Tensor, **geometry: A
 @samples(down_and_up, lowered=("features", "weight"), runs_torch_kernels=True)
 def spconv_layers(s: Scene) -> Calls:
     for indices in (s.coords(), s.cells()):
-        operands = {"features": s.leaf(s.rows, 4), "indices": indices, "weight": s.leaf(4, 3, 3, 4)}
-        yield {**operands, "stride": 2, "padding": 1}
+        operands = {"features": s.leaf(s.rows, 2), "weight": s.leaf(3, 2, 3, 3, 2)}
+        yield {**operands, "indices": indices, "stride": 2, "padding": 1}
