@@ -6,6 +6,7 @@ from torch import nn
 import voxops
 import voxops.minkowski as ME
 from voxops import nn as vnn
+from voxops import spconv
 from voxops.minkowski.modules.senet_block import SEBasicBlock
 
 CHANNELS = 4
@@ -92,6 +93,13 @@ def averaged(m, features, coords):
     return m[0](x).cat_slice(x)
 
 
+def on_a_grid(*layers):
+    def body(m, features, coords):
+        return m[0](spconv.SparseConvTensor(features, coords, [12, 12], 2))
+
+    return Network(body, spconv.SparseSequential(*layers))
+
+
 NETWORKS = {
     "convolution": lambda: chain(conv(3, bias=True), conv(1), conv(3, groups=2)),
     "strided and transposed": lambda: chain(conv(2, 2), conv(3, 2), up(3), up(2)),
@@ -134,6 +142,15 @@ NETWORKS = {
     "points": lambda: Network(from_points, conv(3)),
     "repeats": lambda: Network(averaged, conv(3)),
     "dense": lambda: on_sparse(lambda m, x: m[0](x).dense(torch.Size([2, 4, 6, 6]))[0], conv(2, 2)),
+    "spconv": lambda: on_a_grid(
+        spconv.SubMConv2d(4, 4, 3),
+        spconv.SparseConv2d(4, 4, 3, 2, 1, indice_key="down"),
+        nn.BatchNorm1d(4),
+        spconv.SparseInverseConv2d(4, 4, 3, "down"),
+        spconv.SparseAvgPool2d(2),
+        spconv.SparseConvTranspose2d(4, 4, 3, 3),
+        spconv.ToDense(),
+    ),
 }
 
 

@@ -12,9 +12,10 @@ import torch
 
 import voxops.minkowski
 import voxops.mmcv
+import voxops.spconv
 from voxops.__main__ import main
 
-PUBLIC_MODULES = voxops, voxops.mmcv, voxops.minkowski
+PUBLIC_MODULES = voxops, voxops.mmcv, voxops.minkowski, voxops.spconv
 INCLUDE = Path(voxops.__file__).with_name("include")
 
 

@@ -4,7 +4,7 @@ import torch
 
 import voxops
 import voxops.minkowski as ME
-from voxops import mmcv, nn
+from voxops import mmcv, nn, spconv
 from voxops.minkowski.modules import resnet_block, senet_block
 
 GRID = 0.5, (-2, -2, -2, 2, 2, 2)
@@ -79,6 +79,24 @@ def native_layers():
     ]
 
 
+def grid_calls(points, cells):
+    """spconv's and mmcv's layers. An inverse reads the pairs that its input has stored."""
+    listed = [(spconv.utils.PointToVoxel([1] * 3, [-2] * 3 + [2] * 3, 4, 9, 2), (points,))]
+    for front in (spconv, mmcv):
+        x = front.SparseConvTensor(points, cells, [4, 4, 4], 2)
+        down = front.SparseConv3d(4, 4, 2, 2, indice_key="down").requires_grad_(False)
+        layers = (
+            front.SubMConv3d(4, 4, 3, indice_key="level"),
+            front.SparseMaxPool3d(2),
+            front.SparseConvTranspose3d(4, 2, 3, 2),
+        )
+        listed += [
+            (front.SparseSequential(*layers), (x,)),
+            (front.SparseInverseConv3d(4, 2, 2, "down"), (down(x),)),
+        ]
+    return listed
+
+
 def calls():
     """Pairs of something callable and its arguments."""
     points = torch.randn(24, 4)
@@ -100,6 +118,7 @@ def calls():
             (kind(4, 2, 3, padding=1), (image, mask))
             for kind in (nn.MaskedConv2d, mmcv.MaskedConv2d)
         ),
+        *grid_calls(points, cells),
         (ME.MinkowskiPruning(), (x, x.F[:, 0] > 0)),
         (ME.MinkowskiUnion(), (x, x)),
         (ME.MinkowskiInterpolation(), (x, field.C)),

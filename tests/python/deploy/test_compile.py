@@ -4,10 +4,10 @@ import copy
 
 import pytest
 import torch
-from deployed import NETWORKS, scene, small_unet
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import voxops
+from deployed import NETWORKS, scene, small_unet
 from workloads import sparse
 
 

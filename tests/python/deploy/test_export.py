@@ -4,7 +4,6 @@ import io
 
 import pytest
 import torch
-from deployed import CHANNELS, NETWORKS, Network, chain, conv, on_sparse, scene, small_unet
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -12,6 +11,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 import voxops
 import voxops.minkowski as ME
+from deployed import CHANNELS, NETWORKS, Network, chain, conv, on_sparse, scene, small_unet
 from voxops import nn as vnn
 from workloads import assert_same_bits, sparse
 

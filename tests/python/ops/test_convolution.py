@@ -154,11 +154,11 @@ def test_only_the_wanted_gradients_are_needed(device):
     assert_same_bits([gradients(i)[0] for i in range(3)], list(gradients(0, 1, 2)))
 
 
-def test_a_second_derivative_raises(device):
+def test_a_second_derivative(device):
+    """The gradient of a quadratic form is linear, so its derivative along the weight is itself."""
     x, layer = scene(device), voxops.nn.Convolution(4, 4, 3).to(device)
     (grad,) = torch.autograd.grad(layer(x).F.square().sum(), layer.kernel, create_graph=True)
-    with pytest.raises(RuntimeError, match="not implemented"):
-        grad.sum().backward()
+    assert_same_bits(torch.autograd.grad(grad, layer.kernel, layer.kernel.detach())[0], grad)
 
 
 def test_threads_do_not_change_the_bits():

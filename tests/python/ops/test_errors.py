@@ -75,12 +75,11 @@ def test_mixed_devices(cuda):
         voxops.quantize(coords, features=features)
 
 
-def test_a_second_derivative_raises(device):
+def test_a_second_derivative(device):
     features = torch.ones(2, 1, device=device, requires_grad=True)
     out = voxops.dynamic_scatter(features, torch.zeros(2, 1, device=device).int()).features
     (grad,) = torch.autograd.grad(out.square().sum(), features, create_graph=True)
-    with pytest.raises(RuntimeError, match="not implemented"):
-        grad.sum().backward()
+    assert torch.autograd.grad(grad.sum(), features)[0].tolist() == [[1], [1]]
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")

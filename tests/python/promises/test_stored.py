@@ -36,6 +36,8 @@ print(len(lines))
 def tensors_of(result):
     if isinstance(result, (voxops.SparseTensor, voxops.TensorField)):
         return [result.C, result.F]
+    if hasattr(result, "spatial_shape"):
+        return [result.indices, result.features]
     if isinstance(result, voxops.Grouping):
         return [result.coords, result.point_to_voxel, result.order, result.offsets]
     return [tensors_of(part) for part in result] if isinstance(result, tuple) else result

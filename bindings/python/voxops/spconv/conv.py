@@ -16,6 +16,26 @@ from voxops.spconv._keys import CountsVoxels, output_of, pairs_for, pairs_to_inv
 from voxops.spconv.core import ConvAlgo, SparseConvTensor
 from voxops.spconv.modules import SparseModule
 
+__all__ = [
+    "SparseConv1d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConv4d",
+    "SparseConvTranspose1d",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseConvTranspose4d",
+    "SparseConvolution",
+    "SparseInverseConv1d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseInverseConv4d",
+    "SubMConv1d",
+    "SubMConv2d",
+    "SubMConv3d",
+    "SubMConv4d",
+]
+
 
 class SparseConvolution(GridConvolution, CountsVoxels, SparseModule):
     """torch's dense convolution, or its transpose, read at the output's rows.

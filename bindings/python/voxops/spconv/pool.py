@@ -12,6 +12,18 @@ from voxops.spconv._keys import CountsVoxels, output_of, pairs_for
 from voxops.spconv.core import ConvAlgo, SparseConvTensor
 from voxops.spconv.modules import SparseModule
 
+__all__ = [
+    "SparseAvgPool1d",
+    "SparseAvgPool2d",
+    "SparseAvgPool3d",
+    "SparseGlobalAvgPool",
+    "SparseGlobalMaxPool",
+    "SparseMaxPool1d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseMaxPool4d",
+]
+
 
 class _Pooling(WindowLayer, CountsVoxels, SparseModule):
     """The output has the rows of a `SparseConv` of the same geometry, and only the inputs that are

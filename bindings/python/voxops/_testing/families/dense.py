@@ -94,7 +94,7 @@ def down_and_up(features: Tensor, indices: Tensor, weight: Tensor, **geometry: A
         spconv.SparseInverseConv2d(2, 2, 3, "down", bias=False),
         spconv.SubMConv2d(2, 2, 3, bias=False),
     )
-    weights = {f"{number}.weight": own for number, own in enumerate(weight)}
+    weights = dict(zip(layers.state_dict(), weight, strict=True))
     x = spconv.SparseConvTensor(features, indices, [9, 9], 2)
     output: Tensor = torch.func.functional_call(layers, weights, x).features
     return output
