@@ -132,7 +132,10 @@ def as_grid(rows):
 
 def by_dense_torch(layer, x, keyed=None):
     rows = rows_of(x)
-    grid, mask = as_grid(rows), as_grid(rows._replace(features=torch.ones(len(rows.cells), 1)))
+    grid, mask = (
+        as_grid(rows),
+        as_grid(rows._replace(features=rows.features.new_ones(len(rows.cells), 1))),
+    )
     weight = None if is_pooling(layer) else weight_of(layer).movedim(-1, 1)
     if keyed:
         target, undone = rows_of(keyed.input), keyed.layer
@@ -145,7 +148,7 @@ def by_dense_torch(layer, x, keyed=None):
     else:
         geometry = [layer.stride, layer.padding, layer.dilation]
         geometry += [layer.output_padding] if is_transposed(layer) else []
-        counts = convolve_grid(mask, torch.ones(1, 1, *layer.kernel_size), *geometry)
+        counts = convolve_grid(mask, mask.new_ones(1, 1, *layer.kernel_size), *geometry)
         cells = [tuple(cell) for cell in (counts[:, 0] > 0.5).nonzero().tolist()]
         target = rows._replace(cells=cells, shape=list(counts.shape[2:]))
         if weight is not None:
