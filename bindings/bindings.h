@@ -2,6 +2,7 @@
 
 // Operators reach Python through torch.ops. The extension holds what a schema cannot express:
 // the registry, whatever takes a coordinate manager, and mmcv's functions that fill buffers.
+// Those that a layer calls take positional arguments, since keywords cost microseconds.
 
 #include <pybind11/pybind11.h>
 

@@ -4,7 +4,6 @@
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/convolution/convolve_tables.h"
 #include "voxops/ops/convolution/parameters.h"
-#include "window.h"
 
 namespace voxops::bindings {
 namespace {
@@ -12,12 +11,11 @@ namespace {
 /// The key is returned only if it differs from the input's, which spares wrapping it again.
 std::tuple<at::Tensor, std::optional<CoordinateMapKey>> convolve_either_way(
     CoordinateManager& manager, const CoordinateMapKey& key, const at::Tensor& features,
-    const at::Tensor& weight, const WindowTuple& window,
-    const std::optional<CoordinateMapKey>& target, int64_t groups,
+    const at::Tensor& weight, const KernelRegion& region, Axes stride, bool transposed,
+    bool expand_coordinates, const std::optional<CoordinateMapKey>& target, int64_t groups,
     const std::optional<at::Tensor>& bias, const std::optional<at::Tensor>& residual, bool relu) {
-  const auto& [region, stride, transposed, expand_coordinates] = window;
   const ConvolutionOptions options{.region = region,
-                                   .stride = stride,
+                                   .stride = std::move(stride),
                                    .groups = groups,
                                    .target = target,
                                    .expand_coordinates = expand_coordinates,
@@ -34,29 +32,28 @@ using NormTuple = std::tuple<at::Tensor, at::Tensor, OptionalTensor, OptionalTen
 
 at::Tensor convolve_along(CoordinateManager& manager, const CoordinateMapKey& input,
                           const CoordinateMapKey& output, const KernelRegion& region,
-                          bool transposed, const at::Tensor& features, const at::Tensor& weight,
-                          const OptionalTensor& bias, const std::optional<NormTuple>& norm,
-                          const OptionalTensor& residual, bool relu) {
+                          bool transposed, bool is_shared, const at::Tensor& features,
+                          const at::Tensor& weight, const OptionalTensor& bias,
+                          const std::optional<NormTuple>& norm, const OptionalTensor& residual,
+                          bool relu) {
   manager.check_features(detail::kConvolution, "features", input, features);
   detail::ConvolutionEpilogue epilogue{.bias = bias, .residual = residual, .relu = relu};
   if (norm) {
     const auto& [mean, variance, scale, shift, eps] = *norm;
     epilogue.norm = {mean, variance, scale, shift, eps};
   }
-  return detail::convolve_along(manager, {input, output, region, transposed}, features, weight,
+  return detail::convolve_along(manager, {input, output, region, transposed, is_shared}, features,
+                                weight,
                                 /*groups=*/1, epilogue);
 }
 
 }  // namespace
 
 void bind_convolution(pybind11::module_& module) {
-  using namespace pybind11::literals;
   module.attr("MAX_CHANNELS") = kMaxChannels;
   module.def("convolution_path", released(&convolution_path));
   module.def("convolve_along", released(&convolve_along));
-  module.def("convolve", released(&convolve_either_way), "manager"_a, "key"_a, "features"_a,
-             "weight"_a, pybind11::kw_only(), "window"_a, "target"_a, "groups"_a, "bias"_a,
-             "residual"_a, "relu"_a);
+  module.def("convolve", released(&convolve_either_way));
 }
 
 }  // namespace voxops::bindings

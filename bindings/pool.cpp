@@ -1,18 +1,16 @@
 #include "voxops/ops/pool/pool.h"
 #include "bindings.h"
 #include "released.h"
-#include "window.h"
 
 namespace voxops::bindings {
 namespace {
 
 std::tuple<at::Tensor, CoordinateMapKey, at::Tensor> pool_either_way(
     CoordinateManager& manager, const CoordinateMapKey& key, const at::Tensor& features,
-    const WindowTuple& window, const std::optional<CoordinateMapKey>& target,
-    const std::string& reduce, bool with_counts) {
-  const auto& [region, stride, transposed, expand_coordinates] = window;
+    const KernelRegion& region, Axes stride, bool transposed, bool expand_coordinates,
+    const std::optional<CoordinateMapKey>& target, const std::string& reduce, bool with_counts) {
   const PoolOptions options{.region = region,
-                            .stride = stride,
+                            .stride = std::move(stride),
                             .reduce = reduce,
                             .target = target,
                             .expand_coordinates = expand_coordinates,
@@ -24,9 +22,7 @@ std::tuple<at::Tensor, CoordinateMapKey, at::Tensor> pool_either_way(
 }  // namespace
 
 void bind_pool(pybind11::module_& module) {
-  using namespace pybind11::literals;
-  module.def("pool", released(&pool_either_way), "manager"_a, "key"_a, "features"_a,
-             pybind11::kw_only(), "window"_a, "target"_a, "reduce"_a, "with_counts"_a);
+  module.def("pool", released(&pool_either_way));
   module.def("global_pool", released([](CoordinateManager& manager, const CoordinateMapKey& key,
                                         const at::Tensor& features, const std::string& reduce) {
                const Pooled pooled = global_pool(manager, key, features, reduce);

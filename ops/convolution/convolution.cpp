@@ -70,12 +70,12 @@ Tensor detail::convolve_along(CoordinateManager& manager, const ConvolutionRoute
   ConvolutionTables tables{.neighbors = std::move(neighbors),
                            .plan = std::move(plan),
                            .mirrored = fine == coarse && route.region.is_own_mirror()};
-  if (needs_derivative(features) && !tables.mirrored) {
+  if (route.is_shared && !tables.mirrored && needs_derivative(features)) {
     auto [reverse, reverse_plan] = planned(!route.transposed, convolution_plan);
     tables.reverse = std::move(reverse);
     tables.reverse_plan = std::move(reverse_plan);
   }
-  if (needs_derivative(weight)) {
+  if (route.is_shared && needs_derivative(weight)) {
     tables.pairs = planned(route.transposed, convolution_pairs).plan;
   }
   return convolve_tables(features, weight, groups, epilogue, tables);

@@ -51,6 +51,9 @@ struct ConvolutionRoute {
   const CoordinateMapKey& output;
   const KernelRegion& region;
   bool transposed;
+  /// Whether other layers may take it too. If none does, nothing is gained by caching the tables
+  /// for gradients, and the backward pass holds them only while it needs them.
+  bool is_shared = true;
 };
 
 /// convolve_tables() through the manager's tables for this route, with those that gradients need.

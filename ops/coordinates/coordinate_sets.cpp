@@ -60,7 +60,7 @@ std::tuple<Tensor, Tensor> origins_kernel(const Tensor& coords) {
 using Origins = detail::Operator<"_origins", origins_kernel>;
 
 std::tuple<Tensor, Tensor> expand_kernel(const Tensor& coords, at::IntArrayRef offsets,
-                                         at::IntArrayRef grid, at::IntArrayRef extent,
+                                         at::IntArrayRef grid, at::OptionalIntArrayRef extent,
                                          bool with_table) {
   const Tensor seeds = int32_rows("expand", "coords", coords);
   const int64_t dimension = seeds.size(1) - 1;
@@ -70,10 +70,10 @@ std::tuple<Tensor, Tensor> expand_kernel(const Tensor& coords, at::IntArrayRef o
               volume, " offsets of kernel_size must be at most ", kMaxRows);
   const auto fits = [](int64_t end) { return end >= 0 && end <= int64_t{INT32_MAX} + 1; };
   TORCH_CHECK(
-      extent.empty() || (std::ssize(extent) == 1 + dimension && std::ranges::all_of(extent, fits)),
-      "expand: extent must hold ", 1 + dimension, " values from 0 to 2^31, got ", extent);
-  const auto [rows, table] =
-      expand_impl(seeds, moves, per_axis("grid", grid, dimension), extent, with_table);
+      !extent || (std::ssize(*extent) == 1 + dimension && std::ranges::all_of(*extent, fits)),
+      "expand: extent must hold ", 1 + dimension, " values from 0 to 2^31, got ", *extent);
+  const auto [rows, table] = expand_impl(seeds, moves, per_axis("grid", grid, dimension),
+                                         extent.value_or(at::IntArrayRef()), with_table);
   return {rows, with_table ? table : rows.new_empty({0, volume})};
 }
 using Expand = detail::Operator<"_expand", expand_kernel>;
@@ -99,7 +99,8 @@ detail::Merged detail::origins(const Tensor& coords) {
 std::tuple<Tensor, Tensor> detail::dilate(const Tensor& coords, const std::vector<int32_t>& offsets,
                                           at::IntArrayRef grid, at::IntArrayRef extent,
                                           bool with_table) {
-  return Expand::call_below_autograd(coords, Axes(offsets.begin(), offsets.end()), grid, extent,
+  const auto clip = extent.empty() ? at::OptionalIntArrayRef() : at::OptionalIntArrayRef(extent);
+  return Expand::call_below_autograd(coords, Axes(offsets.begin(), offsets.end()), grid, clip,
                                      with_table);
 }
 
@@ -116,7 +117,7 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
   Coarsen::define(library, {"(Tensor coords, int[] stride) -> (Tensor cells, Tensor inverse)"});
   Unite::define(library, {"(Tensor coords) -> (Tensor distinct, Tensor inverse)"});
   Origins::define(library, {"(Tensor coords) -> (Tensor origins, Tensor inverse)"});
-  Expand::define(library, {"(Tensor coords, int[] offsets, int[] grid, int[] extent,"
+  Expand::define(library, {"(Tensor coords, int[] offsets, int[] grid, int[]? extent,"
                            " bool with_table) -> (Tensor rows, Tensor table)"});
 }
 

@@ -46,12 +46,12 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(const at::Tenso
                                                                  at::IntArrayRef stride)>
     coarsen_impl;
 
-/// The distinct sums of a row of `coords` and a row of `offsets` (K rows of D values), in order of
-/// first occurrence by row and then by offset. N times K is at most kMaxRows.
+/// The distinct sums of a row of `coords` and a row of `offsets` (K > 0 rows of D values), in order
+/// of first occurrence by row and then by offset. N times K is at most kMaxRows.
 ///
-/// A sum counts only if each axis is a multiple of its `grid` (D values of at least 1). If `extent`
-/// holds 1 + D values, which are at most 2^31, each column must also lie in [0, extent). If it is
-/// empty, a sum that counts and leaves int32 calls fail_coordinate_overflow().
+/// A sum counts only if each axis is a multiple of its `grid` (D positive int32 values). If
+/// `extent` holds 1 + D values, which are at most 2^31, each column must also lie in [0, extent).
+/// If it is empty, a sum that counts and leaves int32 calls fail_coordinate_overflow().
 ///
 /// With `with_table`, the second result is [M, K]: the row of `coords` that offset k moves to row
 /// m, or -1. `coords` is then distinct, and M is passed to check_table_size() before the table is

@@ -89,8 +89,12 @@ Axes KernelRegion::all_steps(int64_t dimension) const {
     const int64_t side = sides[axis];
     if (kind_ != Kind::cross) {
       const int64_t first = kind_ == Kind::cube && side % 2 != 0 ? -(side / 2) : 0;
-      for (int64_t row = 0; row < count; ++row) {
-        steps[row * dimension + axis] = first + row / period % side;
+      for (int64_t row = 0; row < count;) {
+        for (int64_t step = first; step < first + side; ++step) {
+          for (const int64_t end = row + period; row < end; ++row) {
+            steps[row * dimension + axis] = step;
+          }
+        }
       }
       period *= side;
     } else {
@@ -107,12 +111,14 @@ std::vector<int32_t> KernelRegion::offsets(c10::IntArrayRef spacing) const {
   const Axes dilation = per_axis("dilation", dilation_, dimension);
   const Axes steps = all_steps(dimension);
   std::vector<int32_t> offsets(steps.size());
-  for (int64_t i = 0; i < std::ssize(steps); ++i) {
-    const double offset =
-        static_cast<double>(steps[i]) * dilation[i % dimension] * spacing[i % dimension];
-    TORCH_CHECK(std::abs(offset) <= INT32_MAX, "the kernel's offsets overflow int32 at dilation ",
-                c10::IntArrayRef(dilation), " and tensor stride ", spacing);
-    offsets[i] = static_cast<int32_t>(offset);
+  for (int64_t axis = 0; axis < dimension; ++axis) {
+    const double scale = static_cast<double>(dilation[axis]) * static_cast<double>(spacing[axis]);
+    for (int64_t i = axis; i < std::ssize(steps); i += dimension) {
+      const double offset = static_cast<double>(steps[i]) * scale;
+      TORCH_CHECK(std::abs(offset) <= INT32_MAX, "the kernel's offsets overflow int32 at dilation ",
+                  c10::IntArrayRef(dilation), " and tensor stride ", spacing);
+      offsets[i] = static_cast<int32_t>(offset);
+    }
   }
   return offsets;
 }

@@ -21,7 +21,7 @@ VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::T
                                          const DenseGrid& grid)>
     to_dense_impl;
 
-/// Its reverse and its adjoint, [N, C]: each row's cell of `dense`, or zeros.
+/// Its reverse and its adjoint, [N, C]: each row's cell of `dense`, or zeros. Rows may share one.
 VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& dense, const at::Tensor& coords,
                                          const DenseGrid& grid)>
     from_dense_impl;

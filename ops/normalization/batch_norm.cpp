@@ -1,5 +1,6 @@
 #include "voxops/ops/normalization/batch_norm.h"
 
+#include <ATen/TracerMode.h>
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/native_batch_norm_backward.h>
@@ -160,12 +161,14 @@ Tensor inference_kernel(const Tensor& features, const Tensor& weight, const Tens
 using InferBatchNorm = detail::Operator<"_batch_norm_inference", inference_kernel>;
 
 /// Eager calls leave to torch what it does better: few rows, for which it has the messages, the
-/// gradient with fixed statistics, forward-mode derivatives and function transforms.
+/// gradient with fixed statistics, forward-mode derivatives and function transforms. So
+/// does torch.jit.trace, whose programs must run without voxops.
 bool is_left_to_torch(const Tensor& features, const BatchNormState& state, bool training) {
   const auto is_unusual = [](const Tensor& tensor) {
     return tensor.is_meta() || !detail::is_real(tensor) || tensor._fw_grad(/*level=*/0).defined();
   };
-  return std::ranges::any_of(
+  return at::tracer::impl::is_dispatch_enabled() ||
+         std::ranges::any_of(
              Vectors{features, state.weight, state.bias, state.running_mean, state.running_var},
              is_unusual) ||
          features.size(0) < 2 || features.size(0) > kMaxRows ||

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import voxops
+from deployed import NETWORKS, Network, scene
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,17 @@ def test_it_equals_eager_in_python(packaged):
     for rows in (0, 1, 2, 57, 3000):
         points = other_points(rows, network)
         torch.testing.assert_close(compiled(points), network(points))
+
+
+def test_expansions_and_dense_grids_can_be_packaged(tmp_path):
+    networks = [NETWORKS[name]() for name in ("spconv", "generative")]
+    model = Network(lambda m, *scan: torch.cat([n(*scan)[0].flatten() for n in m]), *networks)
+    package = torch._inductor.aoti_compile_and_package(
+        voxops.export(model.eval(), [scene(40)]), package_path=str(tmp_path / "grid.pt2")
+    )
+    compiled = torch._inductor.aoti_load_package(package)
+    for rows in (0, 1, 300):
+        torch.testing.assert_close(compiled(*scene(rows)), model(*scene(rows)))
 
 
 def test_it_segments_a_scan_with_no_python(packaged, segment_scan, run, tmp_path):

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from voxops._C._coordinates import Manager, MapKey, Region, _Window
+from voxops._C._coordinates import Manager, MapKey, Region
 
 MAX_CHANNELS: int
 
@@ -11,6 +11,7 @@ def convolve_along(
     output: MapKey,
     region: Region,
     transposed: bool,
+    is_shared: bool,
     features: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -24,11 +25,14 @@ def convolve(
     key: MapKey,
     features: Tensor,
     weight: Tensor,
-    *,
-    window: _Window,
+    region: Region,
+    stride: list[int],
+    transposed: bool,
+    expand_coordinates: bool,
     target: MapKey | None,
     groups: int,
     bias: Tensor | None,
     residual: Tensor | None,
     relu: bool,
+    /,
 ) -> tuple[Tensor, MapKey | None]: ...

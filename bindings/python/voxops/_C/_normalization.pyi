@@ -1,10 +1,17 @@
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from voxops._C._coordinates import Manager, MapKey
 
 def instance_norm(manager: Manager, key: MapKey, features: Tensor, eps: float, /) -> Tensor: ...
 def try_batch_norm(
-    features: Tensor, state: Sequence[Tensor], training: bool, momentum: float, eps: float, /
+    features: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    batches: Tensor,
+    training: bool,
+    momentum: float,
+    eps: float,
+    /,
 ) -> Tensor | None: ...

@@ -9,6 +9,7 @@ from voxops._grid.epilogue import Epilogue, FixedNorm
 from voxops._grid.tensor import Grid, GridTensor
 from voxops._grid.window import Kind, Window, count_taps, per_axis
 from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.modules import parameter_of
 from voxops._runtime.native import extension
 
 
@@ -96,7 +97,7 @@ class GridConvolution(WindowLayer):
 
     def _checked_weight(self) -> Tensor:
         """Callers may assign one, and another layout could have a fitting number of values."""
-        weight = self.weight
+        weight: Tensor = parameter_of(self, "weight")
         if weight.shape != self._weight_shape():
             raise ValueError(
                 f"weight must have shape {list(self._weight_shape())}, got {list(weight.shape)}"
@@ -106,23 +107,23 @@ class GridConvolution(WindowLayer):
     def _convolve(
         self, input: Grid, norm: FixedNorm | None, residual: Tensor | None, relu: bool
     ) -> Grid:
-        """`forward`, with a longer epilogue."""
+        """`forward`, with a longer epilogue. A layer with `conv1x1` takes no norm and no ReLU."""
         raise NotImplementedError
 
     def _check_input(self, input: GridTensor) -> None:
         super()._check_input(input)
         features = input._features
-        if features.dim() != 2 or features.shape[1] != self.in_channels:
+        if features.shape[1:] != (self.in_channels,):
             raise ValueError(
                 f"features must be [N, {self.in_channels}] for this layer's in_channels, got shape "
                 f"{list(features.shape)}"
             )
 
-    def _multiply(self, input: Grid, epilogue: Epilogue) -> Grid:
+    def _multiply(self, input: Grid, bias: Tensor | None, residual: Tensor | None) -> Grid:
         """A kernel of size 1, which needs no map. It reads the weight's memory as [in, out]
         whatever its shape says, since checkpoints were trained that way."""
         features = input._features
-        weight = self.weight.reshape(self.in_channels, self.out_channels)
+        weight = parameter_of(self, "weight").reshape(self.in_channels, self.out_channels)
         is_cast = torch.is_autocast_enabled(features.device.type)
         if features.device != weight.device or (features.dtype != weight.dtype and not is_cast):
             raise ValueError(
@@ -132,10 +133,10 @@ class GridConvolution(WindowLayer):
         if is_cast and features.dtype != torch.float64:  # Not every backend casts for torch.
             low = torch.get_autocast_dtype(features.device.type)
             features, weight = features.to(low), weight.to(low)
-        if epilogue.bias is None:
-            return input._sibling(epilogue.apply(features @ weight))
-        sums = torch.addmm(epilogue.bias.to(weight.dtype), features, weight)
-        return input._sibling(epilogue._replace(bias=None).apply(sums))
+        sums = (
+            features.mm(weight) if bias is None else bias.to(weight.dtype).addmm(features, weight)
+        )
+        return input._sibling(sums if residual is None else Epilogue(residual=residual).apply(sums))
 
     def extra_repr(self) -> str:
         bias = "" if self.bias is not None else ", bias=False"

@@ -1,5 +1,5 @@
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,11 +13,24 @@ from voxops._runtime.native import extension
 _FORMAT = 1
 
 
+class Route(NamedTuple):
+    """A kernel between two maps."""
+
+    input: extension.MapKey
+    output: extension.MapKey
+    region: extension.Region
+    is_transposed: bool
+    is_shared: bool = True
+    """Whether other layers can take it too, which makes its tables for gradients worth keeping."""
+
+
 class IndicePairs:
     """What an `indice_key` names: the rows on both sides of a layer, and how its taps join them.
 
     The tables are the manager's, and live as long as these rows do. Weights are [taps, in, out].
     """
+
+    _is_bare = False
 
     def __init__(
         self,
@@ -36,6 +49,7 @@ class IndicePairs:
         self, window: Window, source: Rows, source_shape: list[int], target_shape: list[int]
     ) -> None:
         self.window, self.taps = window, math.prod(window.size)
+        self._region = window.region(self.taps)
         self.source, self._start = source, source.cells.ready_for(window)
         self.source_shape, self.target_shape = list(source_shape), list(target_shape)
 
@@ -43,21 +57,20 @@ class IndicePairs:
         """Rows on the output's grid, in the terms of the input's map."""
         return rows.cells.within(self._start.manager, self.window.output_stride(self._start.stride))
 
-    def convolve(self, features: Tensor, weight: Tensor, epilogue: Epilogue) -> Tensor:
+    def convolve(
+        self, features: Tensor, weight: Tensor, epilogue: Epilogue, is_keyed: bool
+    ) -> Tensor:
         """From the source's rows to the target's. A shorter weight has the first taps only."""
-        start, is_submanifold = self._start, self.window.kind == "submanifold"
+        is_submanifold = self.window.kind == "submanifold"
         if is_submanifold and self.source.repeats is not None:
             return epilogue.apply(self._convolve_repeats(features, weight))
-        return extension.convolve_along(
-            start.manager,
-            start.key,
-            start.key if is_submanifold else self._far_end(self.target).key,
-            self.window.region(weight.shape[0]),
-            self.window.kind == "transposed",
-            self.source.one_per_cell(features),
-            weight,
-            *epilogue,
-        )
+        manager, key, _ = self._start
+        output = key if is_submanifold else self._far_end(self.target).key
+        taps, is_transposed = weight.shape[0], self.window.kind == "transposed"
+        region = self._region if taps == self.taps else self.window.region(taps)
+        route = Route(key, output, region, is_transposed, is_keyed or is_submanifold)
+        distinct = self.source.one_per_cell(features)
+        return extension.convolve_along(manager, *route, distinct, weight, *epilogue)
 
     def _convolve_repeats(self, features: Tensor, weight: Tensor) -> Tensor:
         """The centre tap reads each row itself, and every other tap the first row of a cell."""
@@ -65,10 +78,9 @@ class IndicePairs:
         centre = centre if centre is not None and centre < taps else None
         others = weight if centre is None else torch.cat([weight[:centre], weight[centre + 1 :]])
         manager, key, _ = self._start
-        region, distinct = self.window.region(taps, centre), self.source.one_per_cell(features)
-        sums = extension.convolve_along(
-            manager, key, key, region, False, distinct, others, *Epilogue()
-        )
+        route = Route(key, key, self.window.region(taps, centre), is_transposed=False)
+        distinct = self.source.one_per_cell(features)
+        sums = extension.convolve_along(manager, *route, distinct, others, *Epilogue())
         sums = self.source.one_per_row(sums)
         if centre is None:
             return sums
@@ -78,36 +90,36 @@ class IndicePairs:
         self, rows: Rows, features: Tensor, weight: Tensor, epilogue: Epilogue
     ) -> Tensor:
         """From `rows`, which lie on the target's grid, to the source's rows."""
+        manager, key, _ = self._far_end(rows)
+        route = Route(key, self._start.key, self._region, self.window.kind != "transposed")
         is_fused = self.source.repeats is None
-        far_end = self._far_end(rows)
-        output = extension.convolve_along(
-            far_end.manager,
-            far_end.key,
-            self._start.key,
-            self.window.region(self.taps),
-            self.window.kind != "transposed",
-            rows.one_per_cell(features),
-            weight,
-            *(epilogue if is_fused else Epilogue()),
-        )
+        fused, distinct = epilogue if is_fused else Epilogue(), rows.one_per_cell(features)
+        output = extension.convolve_along(manager, *route, distinct, weight, *fused)
         return output if is_fused else epilogue.apply(self.source.one_per_row(output))
 
     def pool(self, features: Tensor, reduce: str) -> Tensor:
-        return extension.pool(
-            self._start.manager,
-            self._start.key,
-            self.source.one_per_cell(features),
-            window=(self.window.region(self.taps), list(self.window.stride), False, False),
-            target=self.target.cells.key,
-            reduce=reduce,
-            with_counts=False,
-        )[0]
+        manager, key, _ = self._start
+        window = self._region, list(self.window.stride), False, False
+        distinct, target = self.source.one_per_cell(features), self.target.cells.key
+        return extension.pool(manager, key, distinct, *window, target, reduce, False)[0]
 
     def target_alone(self) -> Rows:
         """The target's rows for a layer with no key, whose table need not outlive the call."""
         if self.target is self.source:
             return self.source.as_mapped()
-        return Rows(self.target.cells.without_tables())
+        return self.target.without_tables()
+
+    def without_tables(self) -> "IndicePairs":
+        """The same pairs, on maps of their own that nothing has been cached for."""
+        if self._is_bare:
+            return self
+        bare = object.__new__(IndicePairs)
+        bare.__dict__ = self.__dict__ | {"_is_bare": True}
+        bare.source = self.source.without_tables()
+        bare.target = bare.source if self.target is self.source else self.target.without_tables()
+        is_own_map = self._start is self.source.cells
+        bare._start = bare.source.cells if is_own_map else self._start.without_tables()
+        return bare
 
     def __getstate__(self) -> dict[str, Any]:
         return {

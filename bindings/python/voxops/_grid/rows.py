@@ -108,6 +108,9 @@ class Rows:
             return self
         return Rows(cells, self.repeats)
 
+    def without_tables(self) -> "Rows":
+        return Rows(self.cells.without_tables(), self.repeats)
+
     def one_per_cell(self, features: Tensor) -> Tensor:
         """The first row of each cell."""
         if self.repeats is None:

@@ -5,28 +5,13 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules import module as torch_module
 
 from voxops._grid.epilogue import FixedNorm
 from voxops._grid.layers import GridConvolution
 from voxops._grid.tensor import GridTensor
+from voxops._runtime.modules import is_unobserved
 from voxops._runtime.opaque import opaque
 from voxops.nn._normalization import BatchNorm1d, normalize
-
-
-def _is_unobserved(module: nn.Module) -> bool:
-    """Whether calling the module would only run its class's `forward`."""
-    return not (
-        module._forward_hooks
-        or module._forward_pre_hooks
-        or module._backward_hooks
-        or module._backward_pre_hooks
-        or "forward" in module.__dict__
-        or torch_module._global_forward_hooks
-        or torch_module._global_forward_pre_hooks
-        or torch_module._global_backward_hooks
-        or torch_module._global_backward_pre_hooks
-    )
 
 
 def _takes_epilogue(module: nn.Module) -> bool:
@@ -35,7 +20,7 @@ def _takes_epilogue(module: nn.Module) -> bool:
         isinstance(module, GridConvolution)
         and not module.conv1x1
         and type(module).__module__.startswith("voxops.")
-        and _is_unobserved(module)
+        and is_unobserved(module)
     )
 
 
@@ -83,7 +68,7 @@ class GridSequence(nn.Module):
 
     @opaque
     def forward(self, input: Any) -> Any:
-        waiting = list(self)[::-1]
+        waiting: list[Any] = [*reversed(self._modules.values())]
         may_fold = not torch.is_grad_enabled()
         while waiting:
             module = waiting.pop()
@@ -92,8 +77,11 @@ class GridSequence(nn.Module):
             elif may_fold and _takes_epilogue(module):
                 norm = self._take_norm(waiting, module.out_channels)
                 input = module._convolve(input, norm, None, self._take_relu(waiting))
-            elif type(module) in self._NORMS and _is_unobserved(module):
-                input = self._rewrap(input, normalize(module, input._features))
+            elif type(module) in self._NORMS and is_unobserved(module):
+                features = normalize(module, input._features)  # Nothing else holds these.
+                input = self._rewrap(
+                    input, features.relu_() if self._take_relu(waiting) else features
+                )
             elif self._is_sparse(module):
                 input = module(input)
             else:
@@ -102,7 +90,7 @@ class GridSequence(nn.Module):
 
     def _take_norm(self, waiting: list[Any], channels: int) -> FixedNorm | None:
         """Removes the next module if it is a batch norm that can be folded."""
-        if not waiting or type(waiting[-1]) not in self._NORMS or not _is_unobserved(waiting[-1]):
+        if not waiting or type(waiting[-1]) not in self._NORMS or not is_unobserved(waiting[-1]):
             return None
         norm = FixedNorm.of(waiting[-1])
         if norm is None or norm.mean.shape != (channels,):
@@ -111,7 +99,7 @@ class GridSequence(nn.Module):
         return norm
 
     def _take_relu(self, waiting: list[Any]) -> bool:
-        is_next = bool(waiting) and type(waiting[-1]) in self._RELUS and _is_unobserved(waiting[-1])
+        is_next = bool(waiting) and type(waiting[-1]) in self._RELUS and is_unobserved(waiting[-1])
         if is_next:
             waiting.pop()
         return is_next

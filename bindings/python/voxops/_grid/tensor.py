@@ -122,10 +122,10 @@ class GridTensor:
         self._check_dimension()
         check_features(self._features, self.indices.shape[0])
 
-    def _current_rows(self, *known: Rows) -> Rows:
+    def _current_rows(self, known: Rows | None = None) -> Rows:
         """Its rows as they are now. A tensor that was rebuilt from the attributes of another takes
-        over that one's map, if it is among the known ones."""
-        rows = next((rows for rows in known if rows.shows(self._rows)), self._rows)
+        over that one's map, if that is the known one."""
+        rows = known if known is not None and known.shows(self._rows) else self._rows
         self._rows = rows.as_edited()
         self._check_dimension()
         return self._rows
@@ -133,7 +133,7 @@ class GridTensor:
     def _sibling(self: Grid, features: Tensor) -> Grid:
         """A tensor that shares everything else."""
         sibling = object.__new__(type(self))
-        sibling.__dict__.update(self.__dict__)
+        sibling.__dict__ = self.__dict__.copy()
         sibling._features = features
         return sibling
 

@@ -25,7 +25,6 @@ def run_convolution(
     x: SparseTensor,
     weight: Tensor,
     window: Window,
-    *,
     target: Target,
     groups: int,
     bias: Tensor | None,
@@ -35,17 +34,10 @@ def run_convolution(
     """Either kind of convolution, for callers that have converted their arguments."""
     check_sparse(x)
     manager = x.coordinate_manager
+    key = x.coordinate_map_key._native
+    output = None if target is None else target_key(x, target, window)
     features, new_key = extension.convolve(
-        manager._native,
-        x.coordinate_map_key._native,
-        x._F,
-        weight,
-        window=window,
-        target=None if target is None else target_key(x, target, window),
-        groups=groups,
-        bias=bias,
-        residual=residual,
-        relu=relu,
+        manager._native, key, x._F, weight, *window, output, groups, bias, residual, relu
     )
     return x._sibling(features, None if new_key is None else manager._wrap(new_key))
 

@@ -72,7 +72,7 @@ def _expand(
     coords: Tensor,
     offsets: Sequence[int],
     grid: Sequence[int],
-    extent: Sequence[int],
+    extent: Sequence[int] | None,
     with_table: bool,
 ) -> Tensors:
     rows, volume = _some_rows_of(coords), len(offsets) // (coords.shape[1] - 1)

@@ -27,14 +27,9 @@ def run_pooling(
     """Either kind of pooling, for callers that have converted their arguments."""
     check_sparse(x)
     manager = x.coordinate_manager
+    output = None if target is None else target_key(x, target, window)
     features, key, counts = extension.pool(
-        manager._native,
-        x.coordinate_map_key._native,
-        x._F,
-        window=window,
-        target=None if target is None else target_key(x, target, window),
-        reduce=reduce,
-        with_counts=with_counts,
+        manager._native, x.coordinate_map_key._native, x._F, *window, output, reduce, with_counts
     )
     return x._sibling(features, manager._wrap(key)), counts
 

@@ -108,5 +108,5 @@ class KernelGenerator:
 
 def check_dimension(dimension: int, x: SparseTensor) -> None:
     check_sparse(x)
-    if dimension != x.D:
+    if dimension != x.coordinate_manager.D:
         raise AssertionError(wrong_dimension(dimension, x))

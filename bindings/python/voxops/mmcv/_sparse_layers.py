@@ -75,7 +75,7 @@ class SparseConvolution(GridConvolution, SparseModule):
         self._check_input(input)
         epilogue = Epilogue(self.bias, norm, residual, relu)
         if self.conv1x1:
-            return self._multiply(input, epilogue)
+            return self._multiply(input, epilogue.bias, residual)
         weight = self._checked_weight().flatten(0, -3)
         if self.inverse:
             pairs = self._pairs_to_invert(input)
@@ -83,9 +83,9 @@ class SparseConvolution(GridConvolution, SparseModule):
             return input._successor(features, pairs.source.as_mapped(), pairs.source_shape)
         window = self._window()
         shape = window.output_shape(input._spatial_shape, self.output_padding)
-        pairs = self._pairs(input, window, shape)
-        features = pairs.convolve(input._features, weight[: pairs.taps], epilogue)
-        rows = pairs.target_alone() if self.indice_key is None else pairs.target.as_mapped()
+        pairs, is_keyed = self._pairs(input, window, shape), self.indice_key is not None
+        features = pairs.convolve(input._features, weight[: pairs.taps], epilogue, is_keyed)
+        rows = pairs.target.as_mapped() if is_keyed else pairs.target_alone()
         return input._successor(features, rows, shape)
 
     def _weight_shape(self) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from voxops._ops.convolution import run_convolution
 from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.modules import parameter_of
 from voxops._runtime.native import extension
 from voxops._sparse.region import Kernel, layer_region
 from voxops._sparse.target import Target, Window, wrong_dimension
@@ -73,20 +74,12 @@ class ConvolutionBase(nn.Module):
     ) -> SparseTensor:
         if isinstance(x, SparseTensor) and self.dimension not in (1, x.coordinate_manager.D):
             raise RuntimeError(wrong_dimension(self.dimension, x))
-        weight = self.kernel.unsqueeze(1) if self._is_channelwise else self.kernel
+        kernel, bias = parameter_of(self, "kernel"), parameter_of(self, "bias")
+        weight = kernel.unsqueeze(1) if self._is_channelwise else kernel
         window = Window(
             self.region._native, self.stride, self.is_transpose, self.expand_coordinates
         )
-        return run_convolution(
-            x,
-            weight,
-            window,
-            target=target,
-            groups=self.groups,
-            bias=self.bias,
-            residual=residual,
-            relu=relu,
-        )
+        return run_convolution(x, weight, window, target, self.groups, bias, residual, relu)
 
     def forward(self, x: SparseTensor, target: Target = None) -> SparseTensor:
         return self._run(x, target)

@@ -7,6 +7,7 @@ from torch._subclasses import FakeTensor
 
 from voxops._ops.normalization import instance_norm
 from voxops._runtime.batch_norm_export import ExportableBatchNorm
+from voxops._runtime.modules import is_unobserved
 from voxops._runtime.native import extension
 from voxops._sparse.base import Rows, check_feature_rows
 from voxops._sparse.tensor import SparseTensor
@@ -14,28 +15,32 @@ from voxops._sparse.tensor import SparseTensor
 _PLAIN_TENSORS = frozenset({Tensor, nn.Parameter})
 
 
+def _is_exported() -> bool:
+    """ONNX does not count, since it has torch's batch norm and not ours."""
+    return torch.compiler.is_exporting() and not torch.onnx.is_in_onnx_export()
+
+
 def normalize(norm: nn.BatchNorm1d, input: Tensor) -> Tensor:
     """torch's `BatchNorm1d.forward`, which on a GPU normalises [N, C] in one kernel each way."""
-    if torch.compiler.is_dynamo_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if torch.compiler.is_dynamo_compiling():
         return nn.BatchNorm1d.forward(norm, input)
-    # ONNX has torch's batch norm, and not ours.
-    is_exported = torch.compiler.is_exporting() and not torch.onnx.is_in_onnx_export()
     if norm.track_running_stats and norm.momentum is not None:
         # As attributes of a module these are slow to find. A parametrized one is absent here.
         parameter, buffer = norm._parameters.get, norm._buffers.get
-        state: Any = (
+        tensors: tuple[Any, Any, Any, Any, Any, Any] = (
+            input,
             parameter("weight"),
             parameter("bias"),
             buffer("running_mean"),
             buffer("running_var"),
             buffer("num_batches_tracked"),
         )
-        kinds = set(map(type, (input, *state)))
-        if kinds <= _PLAIN_TENSORS or (is_exported and kinds <= {*_PLAIN_TENSORS, FakeTensor}):
-            output = extension.try_batch_norm(input, state, norm.training, norm.momentum, norm.eps)
+        kinds = set(map(type, tensors))
+        if kinds <= _PLAIN_TENSORS or (_is_exported() and kinds <= {*_PLAIN_TENSORS, FakeTensor}):
+            output = extension.try_batch_norm(*tensors, norm.training, norm.momentum, norm.eps)
             if output is not None:
                 return output
-    with ExportableBatchNorm() if is_exported else nullcontext():
+    with ExportableBatchNorm() if _is_exported() else nullcontext():
         return nn.BatchNorm1d.forward(norm, input)
 
 
@@ -64,7 +69,9 @@ class BatchNorm(nn.Module):
 
     def forward(self, input: Rows) -> Rows:
         check_feature_rows(input)
-        return input._sibling(self.bn(input._F))
+        norm: Any = self._modules["bn"]
+        is_plain = type(norm) is BatchNorm1d and is_unobserved(norm)
+        return input._sibling(normalize(norm, input._F) if is_plain else norm(input._F))
 
 
 class InstanceNorm(nn.Module):

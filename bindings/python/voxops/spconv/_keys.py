@@ -46,9 +46,10 @@ def pairs_for(
             f"indice_key {key!r} is taken by a {known.window.kind} layer. Only submanifold "
             "convolutions share a key, and an inverse convolution reads one."
         )
-    _check_equal(key, "kernel_size", window.size, known.window.size)
-    _check_equal(key, "dilation", window.dilation, known.window.dilation)
-    _check_equal(key, "spatial_shape", shape, known.source_shape)
+    if window != known.window or shape != known.source_shape:
+        _check_equal(key, "kernel_size", window.size, known.window.size)
+        _check_equal(key, "dilation", window.dilation, known.window.dilation)
+        _check_equal(key, "spatial_shape", shape, known.source_shape)
     rows = input._current_rows(known.source)
     if rows is known.source:
         return known
@@ -77,8 +78,20 @@ def pairs_to_invert(
 def output_of(input: Grid, key: Any, pairs: IndicePairs, features: Tensor) -> Grid:
     rows = pairs.target_alone() if key is None else pairs.target.as_mapped()
     output = input._successor(features, rows, pairs.target_shape)
-    output.indice_dict = input.indice_dict | ({} if key is None else {key: pairs})
+    output.indice_dict = keys = input.indice_dict.copy()
+    if key is not None:
+        keys[key] = pairs
     return output
+
+
+def keys_after_inverse(input: GridTensor, key: Any) -> dict[Any, IndicePairs]:
+    """All keys stay. The inverted one and those after it belong to the levels that are left behind,
+    so they let go of their tables, which would be built again if they were needed."""
+    keys, is_left_behind = {}, False
+    for name, pairs in input.indice_dict.items():
+        is_left_behind |= name == key
+        keys[name] = pairs.without_tables() if is_left_behind else pairs
+    return keys
 
 
 class CountsVoxels(nn.Module):

@@ -4,6 +4,7 @@ import functools
 import math
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from voxops._grid.epilogue import Epilogue, FixedNorm, check_residual
@@ -11,8 +12,15 @@ from voxops._grid.layers import GridConvolution
 from voxops._grid.tensor import Grid, GridTensor
 from voxops._grid.window import Axes, Window
 from voxops._runtime.arguments import Ints
+from voxops._runtime.modules import parameter_of
 from voxops._runtime.opaque import opaque
-from voxops.spconv._keys import CountsVoxels, output_of, pairs_for, pairs_to_invert
+from voxops.spconv._keys import (
+    CountsVoxels,
+    keys_after_inverse,
+    output_of,
+    pairs_for,
+    pairs_to_invert,
+)
 from voxops.spconv.core import ConvAlgo, SparseConvTensor
 from voxops.spconv.modules import SparseModule
 
@@ -98,26 +106,34 @@ class SparseConvolution(GridConvolution, CountsVoxels, SparseModule):
         self, input: Grid, norm: FixedNorm | None, residual: Tensor | None, relu: bool
     ) -> Grid:
         self._check_input(input)
-        key, epilogue = self.indice_key, Epilogue(self.bias, norm, residual, relu)
+        key, epilogue = self.indice_key, Epilogue(parameter_of(self, "bias"), norm, residual, relu)
         if self.conv1x1 and not (self.inverse and key in input.indice_dict):
-            return self._multiply(input, epilogue)
-        weight = self._checked_weight().flatten(1, -2).permute(1, 2, 0)
-        if self.conv1x1:  # An inverse, whose checkpoints were trained on the shortcut's layout.
-            weight = self.weight.reshape(weight.shape)
+            return self._multiply(input, epilogue.bias, residual)
+        weight = self._matrices()
         if self.inverse:
             pairs, rows = pairs_to_invert(input, key, self.kernel_size)
             if residual is not None:
                 check_residual(residual, pairs.source.count, self.out_channels)
             features = pairs.convolve_back(rows, input._features, weight, epilogue)
             output = input._successor(features, pairs.source.as_mapped(), pairs.source_shape)
-            output.indice_dict = dict(input.indice_dict)
+            output.indice_dict = keys_after_inverse(input, key)
             return output
         pairs = pairs_for(input, key, self._window(), self.output_padding)
         if residual is not None:
             check_residual(residual, pairs.target.count, self.out_channels)
-        features = pairs.convolve(input._features, weight, epilogue)
+        features = pairs.convolve(input._features, weight, epilogue, is_keyed=key is not None)
         self._count(features)
         return output_of(input, key, pairs, features)
+
+    def _matrices(self) -> Tensor:
+        """The weight as [taps, in, out]."""
+        weight, inputs, outputs = self._checked_weight(), self.in_channels, self.out_channels
+        if self.conv1x1:  # An inverse, whose checkpoints were trained on the shortcut's layout.
+            return weight.reshape(1, inputs, outputs)
+        if torch.is_grad_enabled() or not weight.is_contiguous():
+            return weight.reshape(outputs, -1, inputs).permute(1, 2, 0)
+        taps = math.prod(self.kernel_size)  # One view is faster than two, but its gradient is not.
+        return weight.as_strided((taps, inputs, outputs), (inputs, 1, taps * inputs))
 
     def _weight_shape(self) -> tuple[int, ...]:
         return self.out_channels, *self.kernel_size, self.in_channels

@@ -230,7 +230,7 @@ def _coarsen(s: Scene) -> Calls:
 def _expand(s: Scene) -> Calls:
     seeds = {"coords": s.coords(), "offsets": [0, 0, 1, -1]}
     yield {**seeds, "grid": [2, 1], "extent": [2, 3, 3], "with_table": True}
-    yield {**seeds, "grid": [1], "extent": [], "with_table": False}
+    yield {**seeds, "grid": [1], "extent": None, "with_table": False}
 
 
 @samples(ops._search_plan.default)
