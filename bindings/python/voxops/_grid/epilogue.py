@@ -2,7 +2,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from voxops._runtime.arguments import widened
+from voxops._runtime.batch_norm_export import normalize_in_steps
 from voxops._runtime.tracing import sizes_agree
 
 
@@ -37,11 +37,7 @@ class Epilogue(NamedTuple):
     def apply(self, sums: Tensor) -> Tensor:
         """In separate steps, for sums that no single kernel makes."""
         rows = sums if self.bias is None else sums + self.bias
-        if self.norm is not None:
-            mean, variance, scale, shift, eps = self.norm
-            rows = (widened(rows) - mean) * (widened(variance) + eps).rsqrt()
-            rows = rows if scale is None else rows * scale
-            rows = rows if shift is None else rows + shift
+        rows = rows if self.norm is None else normalize_in_steps(rows, *self.norm)
         if self.residual is not None:
             check_residual(self.residual, *sums.shape)
             rows = rows + self.residual

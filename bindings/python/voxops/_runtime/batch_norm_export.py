@@ -7,6 +7,23 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from voxops._runtime.arguments import widened
+
+
+def normalize_in_steps(
+    rows: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    scale: Tensor | None,
+    shift: Tensor | None,
+    eps: float,
+) -> Tensor:
+    """Batch norm by fixed statistics, in at least float32. Unlike torch's kernel for CUDA, plain
+    arithmetic takes a matrix with no rows."""
+    rows = (widened(rows) - mean) * (widened(variance) + eps).rsqrt()
+    rows = rows if scale is None else rows * scale
+    return rows if shift is None else rows + shift
+
 
 def _batch_norm(
     input: Tensor,
@@ -19,12 +36,12 @@ def _batch_norm(
     eps: float = 1e-5,
 ) -> Any:
     """`torch.nn.functional.batch_norm`, which would ask whether there are no rows or one."""
-    parameters = weight, bias, running_mean, running_var
     if training and input.dim() == 2:
         torch._check(input.shape[0] >= 2)
-    elif input.dim() == 2:
-        no_training = torch.ops.aten._native_batch_norm_legit_no_training
-        return no_training(input, *parameters, momentum, eps)[0]
+    elif input.dim() == 2 and running_mean is not None and running_var is not None:
+        return normalize_in_steps(input, running_mean, running_var, weight, bias, eps).to(
+            input.dtype
+        )
     return torch.nn.functional.batch_norm(
         input, running_mean, running_var, weight, bias, training, momentum, eps
     )
