@@ -89,9 +89,12 @@ def test_a_sparse_argument_is_refused():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_torchs_cudagraphs_backend_on_alternating_clouds(cuda):
+@pytest.mark.parametrize(
+    "options", [{"backend": "cudagraphs", "dynamic": False}, {"mode": "reduce-overhead"}], ids=str
+)
+def test_torchs_cuda_graphs_on_alternating_clouds(options, cuda):
     network = small_unet().to(cuda).eval()
-    compiled = torch.compile(network, backend="cudagraphs")
+    compiled = torch.compile(network, **options)
     with torch.no_grad():
         for rows in (57, 300) * 4:
             torch.testing.assert_close(compiled(*scene(rows, cuda)), network(*scene(rows, cuda)))

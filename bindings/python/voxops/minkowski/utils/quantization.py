@@ -91,7 +91,10 @@ def sparse_quantize(
     if isinstance(quantization_size, Tensor) and quantization_size.dim() == 0:
         raise TypeError("quantization_size must be a number or a sequence, got a 0-d tensor")
     points = as_tensor("coordinates", coordinates)
-    if torch.device(device).type != "cpu":
+    device = torch.device(device)
+    if device.type != "cpu":
+        if device.index and device.index >= torch.get_device_module(device).device_count():
+            raise ValueError(f"device must exist on this machine, got {device}")
         points = points.to(device)
     voxels = voxops.quantize(
         points,
