@@ -27,7 +27,10 @@ GroupedRows grouped(const Tensor& rows, int64_t groups) {
 
 /// The plan is the order in which tiles take the rows, or empty for their own order.
 std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
-  if (table.size(1) == 1) {  // With one offset, tiles have none to skip, whatever the order.
+  // With one offset, tiles have none to skip. With few rows they all run at once, so the longest
+  // sets the time whatever the order, and sorting would cost more than several layers could save.
+  constexpr int64_t kFewRows = 6000;
+  if (table.size(1) == 1 || table.size(0) < kFewRows) {
     return {};
   }
   Context context;
