@@ -62,8 +62,8 @@ std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
 
 /// The steps that turn a tile of sums into the result while it is in cache, in their order.
 struct Epilogue {
-  Tensor factors;  ///< [G * O], in the dtype of the sums
-  Tensor shifts;   ///< likewise
+  OptionalTensor factors{};  ///< [G * O], in the dtype of the sums
+  Tensor shifts;             ///< likewise
   OptionalTensor residual;
   bool relu;
 };
@@ -75,14 +75,15 @@ Tensor convolve_rows(const Tensor& features, const Tensor& weight, const Tensor&
   const Tensor source = widened(features);
   with_float(features.scalar_type(), [&]<class T>(T) {
     T* output = result.mutable_data_ptr<T>();
-    const Real<T>* factor = epilogue.factors.const_data_ptr<Real<T>>();
+    const Real<T>* factor =
+        epilogue.factors ? epilogue.factors->const_data_ptr<Real<T>>() : nullptr;
     const Real<T>* shift = epilogue.shifts.const_data_ptr<Real<T>>();
     const T* extra = epilogue.residual ? epilogue.residual->const_data_ptr<T>() : nullptr;
     const bool relu = epilogue.relu;
     const auto finish = [=](int first, int count, const Real<T>* sums, int64_t pitch) {
       for (int64_t row = first; row < first + count; ++row, sums += pitch) {
         for (int64_t channel = 0; channel < channels; ++channel) {
-          Real<T> sum = sums[channel] * factor[channel] + shift[channel];
+          Real<T> sum = sums[channel] * (factor != nullptr ? factor[channel] : 1) + shift[channel];
           if (extra != nullptr) {
             sum += static_cast<Real<T>>(extra[row * channels + channel]);
           }
@@ -106,11 +107,9 @@ Tensor per_channel(const Tensor& weight, const OptionalTensor& given, double abs
 Tensor convolution_forward(const Tensor& features, const Tensor& weight, const Tensor& neighbors,
                            at::TensorList /*plan*/, const OptionalTensor& bias,
                            const OptionalTensor& residual, bool relu) {
-  return convolve_rows(features, weight, neighbors,
-                       {.factors = per_channel(weight, {}, 1),
-                        .shifts = per_channel(weight, bias, 0),
-                        .residual = residual,
-                        .relu = relu});
+  return convolve_rows(
+      features, weight, neighbors,
+      {.shifts = per_channel(weight, bias, 0), .residual = residual, .relu = relu});
 }
 
 Tensor convolution_normalized(const Tensor& features, const Tensor& weight, const Tensor& neighbors,

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Instance = TypeVar("_Instance")
@@ -28,7 +29,7 @@ def opaque(function: _Function) -> _Function:
     """`torch.compiler.disable`, with almost no cost for an eager call."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             return _this_module.run_eagerly(function, args, kwargs)
         return function(*args, **kwargs)
 

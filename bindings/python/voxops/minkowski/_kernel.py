@@ -107,6 +107,6 @@ class KernelGenerator:
 
 
 def check_dimension(dimension: int, x: SparseTensor) -> None:
-    check_sparse(x)
-    if dimension != x.coordinate_manager.D:
+    if not isinstance(x, SparseTensor) or dimension != x.coordinate_manager.D:
+        check_sparse(x)
         raise AssertionError(wrong_dimension(dimension, x))

@@ -54,9 +54,10 @@ class _LocalPooling(MinkowskiModuleBase):
 
     def forward(self, input: SparseTensor, coordinates: Target = None) -> SparseTensor:
         check_dimension(self.dimension, input)
-        if isinstance(coordinates, Tensor):
+        if coordinates is not None and isinstance(coordinates, Tensor):
             coordinates = _at_stride_1(input, coordinates)
-        region, stride = self.kernel_generator._region._native, self.kernel_generator.kernel_stride
+        kernel = self.kernel_generator
+        region, stride = kernel._region._native, kernel.kernel_stride
         window = Window(region, stride, self._transposed, self.expand_coordinates)
         return run_pooling(input, window, self._reduce, coordinates)[0]
 
