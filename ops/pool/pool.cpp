@@ -40,7 +40,8 @@ Pooled pool(CoordinateManager& manager, const Key& key, const Tensor& features,
   if (!options.region.tiles(stride)) {
     return pool_through_tables(manager, key, coarse, features, options, /*transposed=*/false);
   }
-  const Grouping cells = manager.cell_map(key, coarse, manager.coarser_stride(key, stride));
+  const Grouping cells = manager.cell_map(
+      key, coarse, options.target ? manager.coarser_stride(key, stride) : coarse.tensor_stride);
   return {.features = dynamic_scatter(features, cells, options.reduce),
           .key = coarse,
           .counts = options.with_counts
