@@ -2,6 +2,8 @@
 
 // Every `_impl` and REGISTER_DEVICE_IMPL: the one header that a backend needs.
 
+#include "voxops/ops/boxes/nms_impl.h"
+#include "voxops/ops/boxes/overlap_impl.h"
 #include "voxops/ops/common/capture_impl.h"
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/convolution/convolution_impl.h"

@@ -2,6 +2,8 @@
 
 // Every operator, for C++ programs. Each picks its backend from its tensors' device.
 
+#include "voxops/ops/boxes/nms.h"
+#include "voxops/ops/boxes/overlap.h"
 #include "voxops/ops/broadcast/broadcast.h"
 #include "voxops/ops/convolution/convolution.h"
 #include "voxops/ops/coordinates/manager.h"

@@ -8,6 +8,7 @@ from voxops._deploy.compile import compile
 from voxops._deploy.export import export
 from voxops._grid.pairs import IndicePairs as _IndicePairs
 from voxops._ops import dense as _dense  # noqa: F401 - registers fake rules
+from voxops._ops.boxes import box_overlap, nms, nms_padded
 from voxops._ops.broadcast import broadcast
 from voxops._ops.convolution import convolution_path, convolve, convolve_transpose
 from voxops._ops.coordinates import prune, union
@@ -47,6 +48,7 @@ __all__ = [
     "Voxels",
     "__version__",
     "backends",
+    "box_overlap",
     "broadcast",
     "cat",
     "compile",
@@ -62,6 +64,8 @@ __all__ = [
     "instance_norm",
     "load_backend",
     "masked_conv2d",
+    "nms",
+    "nms_padded",
     "nn",
     "pool",
     "pool_transpose",

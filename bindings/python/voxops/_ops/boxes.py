@@ -1,0 +1,166 @@
+"""The overlap of boxes, and non-maximum suppression."""
+
+import torch
+from torch import Tensor
+from torch.library import register_fake
+
+from voxops._runtime.arguments import check_tensors
+from voxops._runtime.fake import Tensors, data_dependent_size, empty
+from voxops._runtime.native import ops
+
+
+def box_overlap(
+    first: Tensor, second: Tensor, mode: str = "iou", *, aligned: bool = False
+) -> Tensor:
+    """Measure how much rotated rectangles, or boxes, overlap.
+
+    A box that is not finite, or has a size that is not positive, overlaps nothing. The call does
+    not wait for a CUDA device, and can be captured.
+
+    Args:
+        first: [N, 5] rectangles (x, y, dx, dy, yaw), or [N, 7] boxes (x, y, z, dx, dy, dz, yaw).
+            The position is the centre, sizes are full lengths, and yaw turns +x towards +y.
+        second: [M, 5] or [M, 7], like `first`.
+        mode: 'iou' divides the shared area or volume by the union's, 'iof' by the first box's, and
+            'intersection' by nothing.
+        aligned: Compare each row with the same row only. The two then have one shape, which may be
+            [B, N, 5 or 7], and gradients reach both. All pairs have no gradient.
+
+    Returns:
+        [N, M], or if aligned [N] or [B, N], in the promoted dtype of the two.
+
+    Example:
+        >>> square = torch.tensor([[0.0, 0, 2, 2, 0]])
+        >>> box_overlap(square, torch.tensor([[1.0, 0, 2, 2, 0]]), "iof")
+        tensor([[0.5000]])
+    """
+    check_tensors(first=first, second=second)
+    if aligned and first.dim() == 3:
+        if second.shape != first.shape:
+            raise ValueError(
+                f"second must have shape {list(first.shape)}, got {list(second.shape)}"
+            )
+        rows = box_overlap(first.flatten(0, 1), second.flatten(0, 1), mode, aligned=True)
+        return rows.view(first.shape[:2])
+    operator = ops._aligned_overlap if aligned else ops._pairwise_overlap
+    overlap: Tensor = operator.default(first, second, mode)
+    return overlap
+
+
+def _stacked(
+    boxes: Tensor, scores: Tensor, classes: Tensor | None, offsets: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+    """The arguments of NMS, with a batch [B, N, ...] as stacked rows and their offsets."""
+    check_tensors({"classes": classes, "offsets": offsets}, boxes=boxes, scores=scores)
+    if boxes.dim() != 3:
+        return boxes, scores, classes, offsets
+    if offsets is not None:
+        raise ValueError("offsets must be None if boxes is a batch [B, N, C]")
+    batch, rows = boxes.shape[:2]
+    for name, values in (("scores", scores), ("classes", classes)):
+        if values is not None and values.shape != (batch, rows):
+            raise ValueError(f"{name} must have shape {[batch, rows]}, got {list(values.shape)}")
+    return (
+        boxes.flatten(0, 1),
+        scores.flatten(),
+        None if classes is None else classes.flatten(),
+        torch.arange(batch + 1, dtype=torch.int32, device=boxes.device) * rows,
+    )
+
+
+def nms(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    *,
+    classes: Tensor | None = None,
+    offsets: Tensor | None = None,
+    score_threshold: float | None = None,
+    max_count: int | None = None,
+) -> Tensor:
+    """Visit boxes by falling score, and keep those that no kept box overlaps too much.
+
+    The call waits for the device to learn how many are kept. `nms_padded` does not.
+
+    Args:
+        boxes: [N, 4] upright rectangles (x1, y1, x2, y2), or [N, 5] or [N, 7] as in `box_overlap`.
+            [B, N, C] is a batch. There may be 2**20 boxes in all.
+        scores: [N] or [B, N]. Among equals the lowest row comes first. A NaN's box is left out.
+        iou_threshold: In [0, 1]. Only a higher IoU suppresses.
+        classes: int32 or int64, shaped like `scores`. A box suppresses only its own class.
+        offsets: int32 [B + 1], ascending. Sample b has the rows from offsets[b] up to
+            offsets[b + 1], and rows outside every sample are left out.
+        score_threshold: Only higher scores take part.
+        max_count: The most boxes to keep of each sample.
+
+    Returns:
+        int64 [K]: the kept rows, sample after sample and by falling score. They count through the
+        whole batch, so that for [B, N, C] they index `boxes.flatten(0, 1)`.
+
+    Example:
+        >>> boxes = torch.tensor([[0.0, 0, 4, 2], [1, 0, 5, 2], [8, 0, 9, 1]])
+        >>> nms(boxes, torch.tensor([0.6, 0.9, 0.3]), 0.5)
+        tensor([1, 2])
+    """
+    boxes, scores, classes, offsets = _stacked(boxes, scores, classes, offsets)
+    kept: Tensor = ops._nms.default(
+        boxes, scores, iou_threshold, classes, offsets, score_threshold, max_count
+    )
+    return kept
+
+
+def nms_padded(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    *,
+    max_count: int,
+    classes: Tensor | None = None,
+    offsets: Tensor | None = None,
+    score_threshold: float | None = None,
+) -> Tensor:
+    """`nms` with a result of fixed size. It does not wait for a CUDA device, and can be captured.
+
+    Returns:
+        int64 [max_count], or [B, max_count] for a batch: each sample's kept rows, and then -1.
+    """
+    boxes, scores, classes, offsets = _stacked(boxes, scores, classes, offsets)
+    kept: Tensor = ops._nms_padded.default(
+        boxes, scores, iou_threshold, classes, offsets, score_threshold, max_count
+    )
+    return kept
+
+
+@register_fake("voxops::_pairwise_overlap")
+def _pairwise_overlap(first: Tensor, second: Tensor, mode: str) -> Tensor:
+    dtype = torch.promote_types(first.dtype, second.dtype)
+    return empty(first, first.shape[0], second.shape[0], dtype=dtype)
+
+
+@register_fake("voxops::_aligned_overlap")
+def _aligned_overlap(first: Tensor, second: Tensor, mode: str) -> Tensor:
+    return empty(first, first.shape[0], dtype=torch.promote_types(first.dtype, second.dtype))
+
+
+@register_fake("voxops::_aligned_overlap_backward")
+def _aligned_overlap_backward(grad: Tensor, first: Tensor, second: Tensor, mode: str) -> Tensors:
+    return empty(first, *first.shape), empty(second, *second.shape)
+
+
+@register_fake("voxops::_nms")
+def _nms(boxes: Tensor, *others: object) -> Tensor:
+    return empty(boxes, data_dependent_size(boxes.shape[0]), dtype=torch.int64)
+
+
+@register_fake("voxops::_nms_padded")
+def _nms_padded(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    classes: Tensor | None,
+    offsets: Tensor | None,
+    score_threshold: float | None,
+    max_count: int,
+) -> Tensor:
+    batch = () if offsets is None else (offsets.shape[0] - 1,)
+    return empty(boxes, *batch, max_count, dtype=torch.int64)
