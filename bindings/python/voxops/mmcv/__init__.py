@@ -11,8 +11,26 @@ from voxops._C import (
     masked_im2col_forward,
 )
 from voxops._runtime.naming import publish as _publish
+from voxops.mmcv._box_corners import box2corners, oriented_box_intersection_2d
 from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
+from voxops.mmcv._nms import (
+    batched_nms,
+    nms,
+    nms3d,
+    nms3d_normal,
+    nms_bev,
+    nms_normal_bev,
+    nms_rotated,
+)
+from voxops.mmcv._overlap import (
+    box_iou_rotated,
+    boxes_iou3d,
+    boxes_iou_bev,
+    boxes_overlap_bev,
+    diff_iou_rotated_2d,
+    diff_iou_rotated_3d,
+)
 from voxops.mmcv._scatter import DynamicScatter, dynamic_scatter
 from voxops.mmcv._sparse_layers import (
     SparseConv2d,
@@ -46,6 +64,14 @@ __all__ = [
     "SubMConv2d",
     "SubMConv3d",
     "Voxelization",
+    "batched_nms",
+    "box2corners",
+    "box_iou_rotated",
+    "boxes_iou3d",
+    "boxes_iou_bev",
+    "boxes_overlap_bev",
+    "diff_iou_rotated_2d",
+    "diff_iou_rotated_3d",
     "dynamic_point_to_voxel_backward",
     "dynamic_point_to_voxel_forward",
     "dynamic_scatter",
@@ -55,6 +81,13 @@ __all__ = [
     "masked_col2im_forward",
     "masked_conv2d",
     "masked_im2col_forward",
+    "nms",
+    "nms3d",
+    "nms3d_normal",
+    "nms_bev",
+    "nms_normal_bev",
+    "nms_rotated",
+    "oriented_box_intersection_2d",
     "voxelization",
 ]
 _publish(__name__)
