@@ -139,6 +139,22 @@ def test_errors_name_the_argument(shape, options, message):
         voxops.nms_padded(torch.ones(shape), **usual | options)
 
 
+def test_a_traced_program_takes_other_sizes():
+    class Head(torch.nn.Module):
+        def forward(self, boxes, scores):
+            first = voxops.nms(boxes[0], scores[0], 0.2)
+            padded = voxops.nms_padded(boxes, scores, 0.2, max_count=5)
+            return voxops.box_overlap(boxes[0, first], boxes[1]), padded
+
+    def inputs(rows):
+        t = Trial("traced", "cpu")
+        return some_boxes(t, 2 * rows, 7, torch.float32).view(2, rows, 7), t.floats(2, rows)
+
+    sizes = [{1: torch.export.Dim.DYNAMIC}] * 2
+    program = torch.export.export(Head(), inputs(20), dynamic_shapes=sizes).module()
+    assert all(map(torch.equal, program(*inputs(90)), Head()(*inputs(90))))
+
+
 def test_the_padded_form_and_overlaps_replay_in_a_cuda_graph(cuda):
     boxes = some_boxes(Trial("graph", "cpu"), 6000, 7, torch.float32, spread=9).to(cuda)
     scores = torch.rand(2, 3000, device=cuda)

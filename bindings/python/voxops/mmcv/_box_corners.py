@@ -10,7 +10,7 @@ from voxops.mmcv._box_layouts import checked
 
 def box2corners(box: Tensor) -> Tensor:
     """[B, N, 4, 2]: the corners of rectangles [B, N, 5], anticlockwise from the front left."""
-    centre, size, yaw = checked("box", box, 5, dims=3).split(2, 2)
+    centre, size, yaw = torch.split(checked("box", box, 5, dims=3), 2, dim=2)
     along = torch.cat([yaw.cos(), yaw.sin()], 2) * size[..., :1] / 2
     across = torch.cat([-yaw.sin(), yaw.cos()], 2) * size[..., 1:] / 2
     offsets = torch.stack([along + across, across - along, -along - across, along - across], 2)

@@ -169,7 +169,7 @@ def gradients_are_the_slopes_of_the_exact_overlap(
     for side, column in itertools.product(range(2), range(width)):
         step = torch.zeros_like(want)
         step[side, :, column] = 1e-6
-        up, down = (exact_aligned(*(pair + s).unbind(), mode=mode) for s in (step, -step))
+        up, down = (exact_aligned(moved[0], moved[1], mode) for moved in (pair + step, pair - step))
         want[side, :, column] = (up - down) / 2e-6 * weights
     tolerance = (1e-5 if dtype == torch.float32 else 1e-7) * float(want.abs().max())
     torch.testing.assert_close(got.double(), want, rtol=0, atol=tolerance)
@@ -232,9 +232,16 @@ def samples_and_classes_stay_apart(t: Trial, width: int, max_count: int) -> None
 # Sample arguments.
 
 
-def _pair(s: Scene, width: int, rows: int, leaves: bool) -> dict[str, Tensor]:
-    first, second = (s.put(some_boxes(s, count, width, s.dtype)) for count in (s.rows, rows))
-    return {"first": first.requires_grad_(leaves), "second": second.requires_grad_(leaves)}
+def _pair(s: Scene, width: int, first_rows: int, second_rows: int) -> dict[str, Tensor]:
+    counts = {"first": first_rows, "second": second_rows}
+    return {name: s.put(some_boxes(s, count, width, s.dtype)) for name, count in counts.items()}
+
+
+def _leaves(s: Scene, width: int, *batch: int) -> dict[str, Tensor]:
+    """Aligned boxes in few rows, since a check of gradients makes two calls for each number."""
+    rows = s.rows // 4
+    pair = _pair(s, width, rows, rows)
+    return {name: x.view(*batch, rows, width).requires_grad_() for name, x in pair.items()}
 
 
 def _candidates(s: Scene, width: int) -> dict[str, object]:
@@ -253,24 +260,23 @@ def _nms_options(s: Scene) -> dict[str, object]:
 
 @samples(ops._pairwise_overlap.default)
 def _pairwise_overlap(s: Scene) -> Calls:
-    yield {**_pair(s, 7, 3, leaves=False), "mode": "iof"}
+    yield {**_pair(s, 7, s.rows, 3), "mode": "iof"}
 
 
 @samples(ops._aligned_overlap.default)
 def _aligned_overlap(s: Scene) -> Calls:
-    yield {**_pair(s, 7, s.rows, leaves=True), "mode": "iou"}
+    yield {**_leaves(s, 7), "mode": "iou"}
 
 
 @samples(ops._aligned_overlap_backward.default)
 def _aligned_overlap_backward(s: Scene) -> Calls:
-    yield {"grad": s.values(s.rows), **_pair(s, 5, s.rows, leaves=False), "mode": "iou"}
+    yield {"grad": s.values(s.rows), **_pair(s, 5, s.rows, s.rows), "mode": "iou"}
 
 
 @samples(voxops.box_overlap)
 def box_overlap(s: Scene) -> Calls:
-    batch = {name: x[None].requires_grad_() for name, x in _pair(s, 5, s.rows, False).items()}
-    yield {**batch, "mode": "iof", "aligned": True}
-    yield _pair(s, 5, 3, leaves=False)
+    yield {**_leaves(s, 5, 1), "mode": "iof", "aligned": True}
+    yield _pair(s, 5, s.rows, 3)
 
 
 @samples(ops._nms.default)
