@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include "support/context.h"
+#include "voxops/ops/boxes/overlap_formula.h"
+
+namespace voxops::cuda {
+
+/// Rows of float32 or float64 boxes. The results of a launch have the same type.
+struct BoxMatrix {
+  const void* data;
+  bool is_double;
+  int rows;
+  int width;
+};
+
+void launch_pairwise_overlap(Context& context, const BoxMatrix& first, const BoxMatrix& second,
+                             OverlapMode mode, void* result);
+
+void launch_aligned_overlap(Context& context, const BoxMatrix& first, const BoxMatrix& second,
+                            OverlapMode mode, void* result);
+
+struct OverlapGradients {
+  const void* of_result;
+  void* of_first;
+  void* of_second;
+};
+
+void launch_aligned_overlap_backward(Context& context, const BoxMatrix& first,
+                                     const BoxMatrix& second, OverlapMode mode,
+                                     const OverlapGradients& gradients);
+
+/// The arguments and results of suppress_boxes_impl.
+struct SuppressionArguments {
+  BoxMatrix boxes;
+  const int64_t* order;
+  const bool* eligible;
+  const int64_t* classes;  ///< may be null
+  const int32_t* offsets;  ///< may be null, for one sample
+  int samples;
+  double iou_threshold;
+  int max_count;
+  int64_t* kept;
+  int64_t* counts;
+};
+
+void launch_suppress_boxes(Context& context, const SuppressionArguments& arguments);
+
+}  // namespace voxops::cuda
