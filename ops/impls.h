@@ -14,6 +14,7 @@
 #include "voxops/ops/normalization/batch_norm_impl.h"
 #include "voxops/ops/pool/pool_impl.h"
 #include "voxops/ops/quantize/quantize_impl.h"
+#include "voxops/ops/regions/regions_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 #include "voxops/ops/voxelize/voxelize_impl.h"

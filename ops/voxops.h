@@ -12,6 +12,7 @@
 #include "voxops/ops/normalization/instance_norm.h"
 #include "voxops/ops/pool/pool.h"
 #include "voxops/ops/quantize/quantize.h"
+#include "voxops/ops/regions/regions.h"
 #include "voxops/ops/scatter/grouping.h"
 #include "voxops/ops/scatter/scatter.h"
 #include "voxops/ops/voxelize/voxelize.h"

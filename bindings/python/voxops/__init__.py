@@ -16,6 +16,12 @@ from voxops._ops.masked import masked_conv2d
 from voxops._ops.normalization import instance_norm
 from voxops._ops.pool import global_pool, pool, pool_transpose
 from voxops._ops.quantize import Quantized, UniqueRows, quantize, unique_rows
+from voxops._ops.regions import (
+    points_in_boxes,
+    points_in_boxes_mask,
+    roi_aware_pool,
+    roi_point_pool,
+)
 from voxops._ops.scatter import Grouping, Scattered, dynamic_scatter, group_points
 from voxops._ops.voxelize import Voxels, dynamic_voxelize, hard_voxelize
 from voxops._runtime.backends import Backend, backends, load_backend
@@ -67,10 +73,14 @@ __all__ = [
     "nms",
     "nms_padded",
     "nn",
+    "points_in_boxes",
+    "points_in_boxes_mask",
     "pool",
     "pool_transpose",
     "prune",
     "quantize",
+    "roi_aware_pool",
+    "roi_point_pool",
     "to_sparse",
     "to_sparse_all",
     "union",

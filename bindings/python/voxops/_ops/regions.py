@@ -1,0 +1,166 @@
+"""Points in boxes, and the pooling of their features."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.library import register_fake
+
+from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.fake import Tensors, data_dependent_size, empty
+from voxops._runtime.native import ops
+
+
+def points_in_boxes(
+    points: Tensor,
+    boxes: Tensor,
+    *,
+    point_offsets: Tensor | None = None,
+    box_offsets: Tensor | None = None,
+) -> Tensor:
+    """Find the first box that holds each point. Does not wait for the device.
+
+    A box's top and bottom are inside it, and its sides are not.
+
+    Args:
+        points: Floating [N, 3], or [B, N, 3] for a batch.
+        boxes: Floating [M, 7] or [B, M, 7]: (x, y, z, dx, dy, dz, yaw), with z at the centre and
+            yaw turning +x towards +y.
+        point_offsets: For samples that are stacked as [N, 3], ascending int32 [B + 1] on the same
+            device: sample b has the rows from offsets[b] up to, not including, offsets[b + 1].
+            A row in no sample meets nothing.
+        box_offsets: The same for the boxes. Give both or neither.
+
+    Returns:
+        int32 [N] or [B, N]: the lowest such box as an index into the axis M, or -1.
+    """
+    first: Tensor = ops.points_in_boxes.default(points, boxes, point_offsets, box_offsets)
+    return first
+
+
+def points_in_boxes_mask(points: Tensor, boxes: Tensor) -> Tensor:
+    """Test every point against every box. Does not wait for the device.
+
+    Args:
+        points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
+        boxes: [M, 7] or [B, M, 7], as for `points_in_boxes`.
+
+    Returns:
+        bool [N, M] or [B, N, M]: whether the box holds the point.
+    """
+    mask: Tensor = ops._box_mask.default(points, boxes, False)
+    return mask
+
+
+def roi_aware_pool(
+    points: Tensor,
+    features: Tensor,
+    boxes: Tensor,
+    grid: Ints,
+    reduce: str = "max",
+    *,
+    max_points: int | None = None,
+    point_offsets: Tensor | None = None,
+    box_offsets: Tensor | None = None,
+) -> Tensor:
+    """Cut each box into equal cells, and reduce the features of each cell's points.
+
+    Waits for the device to learn how many points the boxes hold, so a CUDA graph cannot capture it.
+
+    Args:
+        points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
+        features: Floating [N, C] or [B, N, C]. Gradients reach only them; a maximum's goes to its
+            lowest row.
+        boxes: [M, 7] or [B, M, 7], as for `points_in_boxes`.
+        grid: The number of cells along the box's own x, y and z, or one number for all three.
+        reduce: 'max', 'mean' or 'sum'.
+        max_points: If given, a cell uses only its first so many points.
+        point_offsets: As for `points_in_boxes`.
+        box_offsets: As for `points_in_boxes`.
+
+    Returns:
+        [M, *grid, C] or [B, M, *grid, C], with zeros in empty cells.
+    """
+    sizes = as_ints("grid", grid)
+    if len(sizes) == 1:
+        sizes *= 3
+    pooled: Tensor = ops._roi_aware_pool.default(
+        points, features, boxes, sizes, reduce, max_points, point_offsets, box_offsets
+    )[0]
+    return pooled
+
+
+def roi_point_pool(
+    points: Tensor,
+    features: Tensor,
+    boxes: Tensor,
+    num_points: int,
+    *,
+    point_offsets: Tensor | None = None,
+    box_offsets: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Gather the features of each box's first points. Does not wait for the device.
+
+    Args:
+        points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
+        features: Floating [N, C] or [B, N, C]. Gradients reach only them. To pool the positions
+            too, make them part of the features.
+        boxes: [M, 7] or [B, M, 7], as for `points_in_boxes`.
+        num_points: The rows to give each box. If it holds fewer points, they repeat in turn.
+        point_offsets: As for `points_in_boxes`.
+        box_offsets: As for `points_in_boxes`.
+
+    Returns:
+        The features [M, num_points, C], with zeros for an empty box, and int32 [M]: how many
+        different points each box has there. A batch puts B in front of both.
+    """
+    pooled, counts = ops.roi_point_pool.default(
+        points, features, boxes, num_points, point_offsets, box_offsets
+    )
+    return pooled, counts
+
+
+@register_fake("voxops::points_in_boxes")
+def _points_in_boxes(
+    points: Tensor,
+    boxes: Tensor,
+    point_offsets: Tensor | None = None,
+    box_offsets: Tensor | None = None,
+) -> Tensor:
+    return empty(points, *points.shape[:-1], dtype=torch.int32)
+
+
+@register_fake("voxops::_box_mask")
+def _box_mask(points: Tensor, boxes: Tensor, as_int32: bool) -> Tensor:
+    dtype = torch.int32 if as_int32 else torch.bool
+    return empty(points, *points.shape[:-1], boxes.shape[-2], dtype=dtype)
+
+
+@register_fake("voxops::_box_slots")
+def _box_slots(
+    points: Tensor,
+    boxes: Tensor,
+    point_offsets: Tensor | None,
+    box_offsets: Tensor | None,
+    slots: int,
+) -> Tensors:
+    counts = empty(points, *boxes.shape[:-1], dtype=torch.int32)
+    return empty(counts, *counts.shape, slots), counts
+
+
+@register_fake("voxops::_box_cells")
+def _box_cells(
+    points: Tensor,
+    boxes: Tensor,
+    point_offsets: Tensor | None,
+    box_offsets: Tensor | None,
+    grid: Sequence[int],
+    capacity: int,
+) -> Tensors:
+    pairs = data_dependent_size(points.numel() * boxes.numel())
+    return empty(points, pairs, dtype=torch.int32), empty(points, pairs, dtype=torch.int32)
+
+
+@register_fake("voxops::_take_rows")
+def _take_rows(features: Tensor, rows: Tensor) -> Tensor:
+    return empty(features, rows.shape[0], features.shape[1])
