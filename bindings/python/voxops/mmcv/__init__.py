@@ -12,6 +12,7 @@ from voxops._C import (
 )
 from voxops._runtime.naming import publish as _publish
 from voxops.mmcv._box_corners import box2corners, oriented_box_intersection_2d
+from voxops.mmcv._focal_loss import sigmoid_focal_loss
 from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
 from voxops.mmcv._nms import (
@@ -30,6 +31,13 @@ from voxops.mmcv._overlap import (
     boxes_overlap_bev,
     diff_iou_rotated_2d,
     diff_iou_rotated_3d,
+)
+from voxops.mmcv._regions import (
+    RoIAwarePool3d,
+    RoIPointPool3d,
+    points_in_boxes_all,
+    points_in_boxes_cpu,
+    points_in_boxes_part,
 )
 from voxops.mmcv._scatter import DynamicScatter, dynamic_scatter
 from voxops.mmcv._sparse_layers import (
@@ -50,6 +58,8 @@ from voxops.mmcv._voxelize import Voxelization, voxelization
 __all__ = [
     "DynamicScatter",
     "MaskedConv2d",
+    "RoIAwarePool3d",
+    "RoIPointPool3d",
     "SparseConv2d",
     "SparseConv3d",
     "SparseConvTensor",
@@ -88,6 +98,10 @@ __all__ = [
     "nms_normal_bev",
     "nms_rotated",
     "oriented_box_intersection_2d",
+    "points_in_boxes_all",
+    "points_in_boxes_cpu",
+    "points_in_boxes_part",
+    "sigmoid_focal_loss",
     "voxelization",
 ]
 _publish(__name__)
