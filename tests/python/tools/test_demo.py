@@ -11,7 +11,7 @@ import pytest
 from voxops.__main__ import main
 from voxops._tools.cli import UsageError
 from voxops._tools.demo.scan_files import load_scan
-from voxops._tools.demo.street import generate_street
+from voxops._tools.demo.street import generate_street, street_cars
 from workloads import run_python
 
 STREET = generate_street(beams=16, steps=200)
@@ -87,6 +87,16 @@ def test_arrays_that_are_no_scan(array, cause, tmp_path):
     write_npy(tmp_path / "scan.npy", array)
     with pytest.raises(UsageError, match=cause):
         load_scan(tmp_path / "scan.npy")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cars_boxes_hold_what_stands_on_the_road_and_nothing_else(seed):
+    points, cars = generate_street(16, 400, seed)[:, :3], street_cars(seed)
+    outside_by = (np.abs(points[:, None] - cars[:, :3]) - cars[:, 3:6] / 2).max(axis=2).min(axis=1)
+    on_the_road = (np.abs(points[:, 1]) < 8) & (points[:, 2] > -1.7)
+    assert on_the_road.any()
+    assert np.array_equal(outside_by < 0.09, on_the_road)
+    assert np.abs(outside_by[on_the_road]).max() < 0.09
 
 
 def test_the_generated_street(device, tmp_path, capsys):

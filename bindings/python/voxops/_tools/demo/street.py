@@ -11,9 +11,13 @@ _SENSOR_HEIGHT = 1.8
 _MAX_RANGE = 70.0
 
 
-def _boxes(rng: np.random.Generator) -> Scan:
-    """[boxes, 2, 3]: the low and high corners of houses, cars and poles, with the road at z = 0."""
-    boxes = []
+def _boxes(rng: np.random.Generator) -> tuple[Scan, list[int]]:
+    """The low and high corners [boxes, 2, 3] of houses, cars and poles, and the cars' rows.
+
+    The road is at z = 0.
+    """
+    boxes: list[list[list[Any]]] = []
+    car_rows = []
     for side in (-1, 1):
         x = -_MAX_RANGE
         while x < _MAX_RANGE:
@@ -23,15 +27,19 @@ def _boxes(rng: np.random.Generator) -> Scan:
             x += length + rng.uniform(0, 5)
         for x in np.arange(-60.0, 60.0, 6.5):
             if rng.random() < 0.4:
+                car_rows.append(len(boxes))
                 boxes.append([[x, side * 5.2, 0.2], [x + 4.3, side * 7, rng.uniform(1.4, 1.9)]])
         boxes += [[[x, side * 9, 0], [x + 0.3, side * 9.3, 6]] for x in range(-57, 60, 12)]
-    boxes += [[[x, y, 0.2], [x + 4.5, y + 1.8, 1.5]] for x, y in ((11, -2.8), (-19, 1), (31, 1.2))]
-    return np.sort(np.array(boxes), axis=1)
+    for x, y in ((11, -2.8), (-19, 1), (31, 1.2)):
+        car_rows.append(len(boxes))
+        boxes.append([[x, y, 0.2], [x + 4.5, y + 1.8, 1.5]])
+    return np.sort(np.array(boxes), axis=1), car_rows
 
 
 def generate_street(beams: int = 96, steps: int = 2048, seed: int = 0) -> Scan:
     """float32 [N, 4]: x, y, z in metres around the sensor, and intensity, beam by beam."""
     rng = np.random.default_rng(seed)
+    boxes, _ = _boxes(rng)
     pitch = np.radians(np.linspace(-22, 6, beams))[:, None]
     yaw = np.linspace(0, 2 * np.pi, steps, endpoint=False) + 1e-4
     rays = np.stack(
@@ -42,7 +50,7 @@ def generate_street(beams: int = 96, steps: int = 2048, seed: int = 0) -> Scan:
         inverse = 1 / rays
     distance = np.where(rays[2] < 0, -_SENSOR_HEIGHT * inverse[2], np.inf)
     intensity = np.full(distance.shape, 0.15)
-    for corners in _boxes(rng) - [0, 0, _SENSOR_HEIGHT]:
+    for corners in boxes - [0, 0, _SENSOR_HEIGHT]:
         low, high = corners[:, :, None] * inverse
         enters, leaves = np.minimum(low, high).max(axis=0), np.maximum(low, high).min(axis=0)
         hit = (enters > 0) & (enters < leaves) & (enters < distance)
@@ -51,3 +59,10 @@ def generate_street(beams: int = 96, steps: int = 2048, seed: int = 0) -> Scan:
     seen = distance < _MAX_RANGE
     measured = distance[seen] + rng.normal(0, 0.02, int(seen.sum()))
     return np.column_stack([(rays[:, seen] * measured).T, intensity[seen]]).astype(np.float32, "C")
+
+
+def street_cars(seed: int = 0) -> Scan:
+    """float32 [K, 7]: the boxes of the cars in that seed's street, also those that no ray hits."""
+    boxes, car_rows = _boxes(np.random.default_rng(seed))
+    low, high = (boxes[car_rows] - [0, 0, _SENSOR_HEIGHT]).swapaxes(0, 1)
+    return np.column_stack([(low + high) / 2, high - low, np.zeros(len(low))]).astype(np.float32)
