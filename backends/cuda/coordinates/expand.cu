@@ -1,7 +1,6 @@
 // A *candidate* is a row together with an offset that moves it onto the grid. One kernel lists the
-// candidates, by row and then by offset, numbers their distinct sums, and chains those of each sum.
-// Another writes the outputs. A candidate takes one word, and its sum is computed wherever it is
-// needed.
+// candidates, by row and then by offset, and numbers their distinct sums. Another writes the
+// outputs. A candidate takes one word, and its sum is computed wherever it is needed.
 
 #include <bit>
 #include <cub/warp/warp_reduce.cuh>
@@ -9,6 +8,7 @@
 
 #include "coordinates/expand.h"
 #include "coordinates/offset_classes.h"
+#include "support/fill.h"
 #include "support/row_numbering.cuh"
 
 namespace voxops::cuda {
@@ -151,37 +151,11 @@ constexpr uint32_t slots_for_candidates(int candidates) {
   return (candidates + candidates / 2 + 4) / 4 * 4;
 }
 
-/// For each distinct sum, a linked list of its candidates. Their order is a race's, and nothing
-/// depends on it.
-struct Chains {
-  static constexpr int kEnd = -1;
-
-  int* heads;  ///< for each sum
-  int* next;   ///< for each candidate
-
-  /// Called by the whole grid.
-  __device__ void build(const RowNumbering& numbering, int candidates, int distinct) const {
-    for_each_item(distinct, [&](int64_t number) { heads[number] = kEnd; });
-    grid_barrier();
-    const auto link = [&](int candidate) {
-      const int first = numbering.first_of(candidate);
-      return first == RowNumbering::kSkipped
-                 ? kEnd
-                 : atomicExch(heads + numbering.distinct_before(first), candidate);
-    };
-    WarpShare(candidates).for_each_converged(link, [&](int candidate, bool exists, int follower) {
-      if (exists) {
-        next[candidate] = follower;
-      }
-    });
-  }
-};
-
 template <class Sums>
 VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
                                           const __grid_constant__ OffsetClasses offsets,
                                           const __grid_constant__ SumBounds bounds,
-                                          RowNumbering numbering, Chains chains, Mailbox* mailbox) {
+                                          RowNumbering numbering, Mailbox* mailbox) {
   const int candidates = sums.list.build(sums.coords, offsets);
   bool all_inside = true;
   const auto is_inside = [&](int candidate) {
@@ -196,42 +170,30 @@ VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
     grid_barrier();
   }
   post_count(mailbox, distinct);
-  chains.build(numbering, candidates, distinct);  // Meanwhile the host allocates the outputs.
 }
 
-/// A thread takes one sum. Its block fills their part of the table with gaps just before, so that
-/// the scattered entries meet lines that are still in cache, and the table goes to memory once.
-///
-/// The rows of `coords` are distinct if there is a table, so a sum has each offset at most once.
+/// The table already holds gaps. The rows of `coords` are distinct if there is one, so no two
+/// candidates have both the same sum and the same offset, and none race for an entry.
 template <class Sums>
-__global__ void write_sums(Sums sums, OffsetClasses offsets, Chains chains, int distinct,
+__global__ void write_sums(Sums sums, OffsetClasses offsets, RowNumbering numbering,
                            ExpandOutputs outputs) {
-  const int64_t first = int64_t{blockIdx.x} * kBlockThreads;
-  if (outputs.table != nullptr) {
-    const int64_t end = min(first + kBlockThreads, int64_t{distinct}) * offsets.volume;
-    for (int64_t at = first * offsets.volume + threadIdx.x; at < end; at += kBlockThreads) {
-      outputs.table[at] = -1;
+  for_each_item(sums.list.size(), [&](int candidate) {
+    const int first = numbering.first_of(candidate);
+    if (first == RowNumbering::kSkipped) {
+      return;
     }
-    __syncthreads();
-  }
-  const int64_t number = first + threadIdx.x;
-  if (number >= distinct) {
-    return;
-  }
-  const int head = chains.heads[number];
-  auto* row = reinterpret_cast<Sums::Words*>(outputs.rows) + number * sums.packs;
-  for (int pack = 0; pack < sums.packs; ++pack) {
-    row[pack] = sums.at(head, pack);
-  }
-  if (outputs.table == nullptr) {
-    return;
-  }
-  for (int candidate = head; candidate != Chains::kEnd;) {
-    const int follower = chains.next[candidate];  // It loads while the entry is looked up.
-    const int offset = offsets.origins[sums.list.move_of(candidate)];
-    outputs.table[number * offsets.volume + offset] = sums.list.row_of(candidate);
-    candidate = follower;
-  }
+    const int64_t number = numbering.distinct_before(first);
+    if (outputs.table != nullptr) {
+      const int offset = offsets.origins[sums.list.move_of(candidate)];
+      outputs.table[number * offsets.volume + offset] = sums.list.row_of(candidate);
+    }
+    if (first == candidate) {
+      auto* row = reinterpret_cast<Sums::Words*>(outputs.rows) + number * sums.packs;
+      for (int pack = 0; pack < sums.packs; ++pack) {
+        row[pack] = sums.at(candidate, pack);
+      }
+    }
+  });
 }
 
 template <int kLanes, class Count>
@@ -245,19 +207,23 @@ bool expand_in_packs(Context& context, const ExpandArguments& arguments, Count p
                   .packs = packs};
   const int capacity = sums.list.capacity();
   const RowNumbering numbering(context, capacity, slots_for_candidates(capacity));
-  const auto chains = std::make_from_tuple<Chains>(context.scratch<int, int>(capacity, capacity));
   Mailbox* mailbox = context.open_mailbox();
   // As in launch_distinct_rows(), twice the usual blocks leave each thread few probes to wait for.
   launch_cooperative<number_sums<Sums>>(context, "number_sums", int64_t{2} * capacity, sums,
-                                        offsets, SumBounds(arguments.extent), numbering, chains,
-                                        mailbox);
+                                        offsets, SumBounds(arguments.extent), numbering, mailbox);
   const int distinct = context.wait_for_count();
   if (mailbox->failed != 0) {
     return false;
   }
 
-  launch<write_sums<Sums>>(context, "write_sums", distinct, sums, offsets, chains, distinct,
-                           allocate(distinct));
+  const ExpandOutputs outputs = allocate(distinct);
+  if (outputs.table != nullptr) {
+    set_all_bits(context, outputs.table, int64_t{distinct} * offsets.volume);
+  }
+  // Only the device knows the number of candidates. With this many threads, none has more of them
+  // than one row can have.
+  launch<write_sums<Sums>>(context, "write_sums", std::max(arguments.rows, distinct), sums, offsets,
+                           numbering, outputs);
   return true;
 }
 
