@@ -1,5 +1,7 @@
 #include "voxops/ops/convolution/convolution.h"
 
+#include <algorithm>
+
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/derivative.h"
 #include "voxops/ops/convolution/convolution_impl.h"
@@ -24,7 +26,7 @@ Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOpt
     return manager.resolve(*options.target);
   }
   const Axes stride = per_axis("stride", options.stride, manager.dimension());
-  if (stride == Axes(stride.size(), 1) &&
+  if (std::ranges::max(stride) == 1 &&
       (!options.expand_coordinates || options.region.is_point(manager.dimension()))) {
     return manager.resolve(key);
   }

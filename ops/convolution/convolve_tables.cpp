@@ -319,8 +319,12 @@ Tensor detail::convolve_tables(const Tensor& features, const Tensor& weight, int
     return ConvolveNormalized::call(features, weight, groups, bias, mean, variance, scale, shift,
                                     eps, residual, relu, neighbors, plan);
   }
-  return Convolve::call(features, weight, groups, bias, residual, relu, neighbors, plan, mirrored,
-                        reverse, reverse_plan, pairs);
+  // This spares inference a turn through the dispatcher.
+  const auto convolve = needs_derivative(features, weight, bias, residual)
+                            ? Convolve::call
+                            : Convolve::call_below_autograd;
+  return convolve(features, weight, groups, bias, residual, relu, neighbors, plan, mirrored,
+                  reverse, reverse_plan, pairs);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {

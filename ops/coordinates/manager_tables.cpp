@@ -85,11 +85,12 @@ class KernelMap {
       : store_(store),
         fine_(store.at(fine)),
         coarse_(store.at(coarse)),
-        is_identity_(fine_ == coarse_ && region.is_point(std::ssize(fine.tensor_stride))) {
+        offsets_(region.offsets(fine.tensor_stride)),
+        is_identity_(fine_ == coarse_ && offsets_.size() == fine.tensor_stride.size() &&
+                     region.is_point(std::ssize(fine.tensor_stride))) {
     if (!is_identity_) {
       fine_->check_has_grid();
     }
-    offsets_ = region.offsets(fine.tensor_stride);
   }
 
   Tensor table(bool reversed) const {
@@ -128,8 +129,8 @@ class KernelMap {
   const MapStore& store_;
   MapRef fine_;
   MapRef coarse_;
-  bool is_identity_;
   std::vector<int32_t> offsets_;
+  bool is_identity_;
 };
 
 }  // namespace

@@ -192,7 +192,8 @@ std::optional<Tensor> detail::try_batch_norm(const Tensor& features, const Batch
     return std::get<0>(TrainBatchNorm::call(features, weight, bias, running_mean, running_var,
                                             batches, momentum, eps));
   }
-  return InferBatchNorm::call(features, weight, bias, running_mean, running_var, eps);
+  const auto infer = is_traced ? InferBatchNorm::call : InferBatchNorm::call_below_autograd;
+  return infer(features, weight, bias, running_mean, running_var, eps);
 }
 
 TORCH_LIBRARY_FRAGMENT(voxops, library) {

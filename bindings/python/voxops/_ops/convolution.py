@@ -33,8 +33,7 @@ def run_convolution(
 ) -> SparseTensor:
     """Either kind of convolution, for callers that have converted their arguments."""
     check_sparse(x)
-    manager = x.coordinate_manager
-    key = x.coordinate_map_key._native
+    manager, key = x.coordinate_manager, x.coordinate_map_key._native
     output = None if target is None else target_key(x, target, window)
     features, new_key = extension.convolve(
         manager._native, key, x._F, weight, *window, output, groups, bias, residual, relu

@@ -4,6 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch._subclasses import FakeTensor
+from torch.compiler import is_dynamo_compiling
 
 from voxops._ops.normalization import instance_norm
 from voxops._runtime.batch_norm_export import ExportableBatchNorm
@@ -20,9 +21,13 @@ def _is_exported() -> bool:
     return torch.compiler.is_exporting() and not torch.onnx.is_in_onnx_export()
 
 
+def _is_exported_with(tensors: tuple[object, ...]) -> bool:
+    return _is_exported() and {*_PLAIN_TENSORS, FakeTensor}.issuperset(map(type, tensors))
+
+
 def normalize(norm: nn.BatchNorm1d, input: Tensor) -> Tensor:
     """torch's `BatchNorm1d.forward`, which on a GPU normalises [N, C] in one kernel each way."""
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         return nn.BatchNorm1d.forward(norm, input)
     if norm.track_running_stats and norm.momentum is not None:
         # As attributes of a module these are slow to find. A parametrized one is absent here.
@@ -35,8 +40,7 @@ def normalize(norm: nn.BatchNorm1d, input: Tensor) -> Tensor:
             buffer("running_var"),
             buffer("num_batches_tracked"),
         )
-        kinds = set(map(type, tensors))
-        if kinds <= _PLAIN_TENSORS or (_is_exported() and kinds <= {*_PLAIN_TENSORS, FakeTensor}):
+        if _PLAIN_TENSORS.issuperset(map(type, tensors)) or _is_exported_with(tensors):
             output = extension.try_batch_norm(*tensors, norm.training, norm.momentum, norm.eps)
             if output is not None:
                 return output
