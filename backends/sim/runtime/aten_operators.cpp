@@ -115,6 +115,10 @@ void register_aten_operators() {
              static_cast<Tensor& (*)(Tensor&, at::Storage)>(at::native::set_));
   aten->impl("set_.source_Storage_storage_offset", at::native::set_storage_cpu_);
   aten->impl("set_.source_Tensor", at::native::set_tensor_);
+  // Torch sends these to a kernel that only raises, where they would never reach the fallback.
+  for (const char* name : {"convolution", "convolution_backward"}) {
+    aten->impl(name, torch::CppFunction::makeFromBoxedFunction<fall_back>());
+  }
 
   static auto* rest = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
   rest->fallback(torch::CppFunction::makeFromBoxedFunction<fall_back>());

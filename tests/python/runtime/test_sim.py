@@ -43,7 +43,8 @@ def test_the_conformance_command():
 def test_the_tests_that_take_any_device(area, backend):
     tests = Path(__file__).parents[1] / area
     # The conformance cases run through their command, and opcheck's other dtypes on the CPU.
-    chosen = "sim and not test_case and not (opcheck and (float16 or float64))"
+    # The bounds on memory and time are those of our CPU and CUDA kernels, and of their allocators.
+    chosen = "sim and not (test_case or test_resources or opcheck and (float16 or float64))"
     code = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
     options = "--device=sim", *backend, "-k", chosen, "-q", "-p", "no:cacheprovider"
     assert " passed" in run_python(code, tests, *options)

@@ -88,10 +88,12 @@ def test_threads_that_race_to_fill_the_cache(device):
 
 def test_a_fork_while_another_thread_is_inside_the_manager():
     code = """
-import os, signal, threading, torch, voxops
+import itertools, os, signal, threading, torch, voxops
 x = voxops.SparseTensor(torch.ones(20_000, 1), torch.randint(30, (20_000, 4)))
+# A child would hang in torch's random generator, if the thread held that one's lock at the fork.
+masks = itertools.cycle(torch.rand(8, len(x)) < 0.9)
 def work():
-    kept = voxops.prune(x, torch.rand(len(x)) < 0.9)
+    kept = voxops.prune(x, next(masks))
     return len(voxops.pool(kept, 3, 2)) > 0
 def keep_working():
     while running:

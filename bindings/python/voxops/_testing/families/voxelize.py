@@ -27,6 +27,8 @@ def grid_cells(points: Tensor, voxel_size: Sequence[float], bounds: Sequence[flo
     size = np.array(voxel_size, np.float32)
     low, high = np.array(bounds, np.float32).reshape(2, 3)
     counts = np.floor(((high - low) / size).astype(np.float64) + 0.5)
+    if points.dtype == torch.float64:  # They are measured in their own precision, on as many cells.
+        size, low = np.array(voxel_size), np.array(bounds[:3])
     with np.errstate(invalid="ignore", over="ignore"):
         cells = np.floor((references.positions_of(points)[:, :3] - low) / size)
     cells[~((cells >= 0) & (cells < counts)).all(axis=1)] = -1
