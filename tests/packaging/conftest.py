@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,16 +48,20 @@ def check_example(root, run, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def check_sample_kernel():
-    """Checks a conformance report of a generated backend."""
+def check_sample_kernel(run):
+    """Checks a conformance report of a generated backend against that of no backend at all."""
+
+    def tallies(report):
+        lines = [line.split() for line in report.splitlines() if line.endswith(" unsupported")]
+        return {family: tuple(map(int, words[::2])) for family, *words in lines[:-1]}
+
+    command = "conformance", "--device", "sim", "--load", "sim_runtime"
+    bare = tallies(run(sys.executable, "-m", "voxops", *command))
+    passed, _, unsupported = bare["dynamic_voxelize"]
+    assert passed == 0 and unsupported > 0
+    assert [family for family, (_, failed, _) in bare.items() if failed] == []
 
     def check(report):
-        tallies = [line.split() for line in report.splitlines() if line.endswith(" unsupported")]
-        assert len(tallies) > 5
-        for family, passed, _, failed, _, unsupported, _ in tallies[:-1]:
-            is_sample = family in ("dynamic_voxelize", "batch_norm")  # The latter needs no kernel.
-            assert (passed != "0", failed, unsupported == "0") == (is_sample, "0", is_sample), (
-                report
-            )
+        assert tallies(report) == bare | {"dynamic_voxelize": (unsupported, 0, 0)}, report
 
     return check
