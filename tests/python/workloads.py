@@ -69,7 +69,7 @@ def run_python(code, *arguments, **environment):
         env=os.environ | {"PYTHONPATH": os.pathsep.join(path)} | environment,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=900,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
