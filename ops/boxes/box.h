@@ -85,8 +85,11 @@ template <class T>
 constexpr Columns<T> zeros_unless_valid(const Columns<T>& columns) {
   const auto& [x, y, z, dx, dy, dz, yaw] = columns;
   const T volume = dx * dy * dz;
-  const Truth<T> valid = (dx > 0) & (dy > 0) & (volume > 0) & is_finite(volume) & is_finite(x) &
-                         is_finite(y) & is_finite(z) & is_finite(yaw);
+  Truth<T> valid = (dx > 0) & (dy > 0) & (volume > 0) & is_finite(volume);
+  valid = valid & is_finite(x);
+  valid = valid & is_finite(y);
+  valid = valid & is_finite(z);
+  valid = valid & is_finite(yaw);
   const auto kept = [&valid](const T& value) { return choose(valid, value, 0); };
   return {kept(x), kept(y), kept(z), kept(dx), kept(dy), kept(dz), kept(yaw)};
 }
