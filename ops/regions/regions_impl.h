@@ -16,6 +16,7 @@
 #include <optional>
 #include <tuple>
 
+#include "voxops/ops/common/batch.h"
 #include "voxops/ops/regions/scene_view.h"
 #include "voxops/registry/device_table.h"
 
@@ -63,21 +64,8 @@ namespace regions {
 /// Throws if there are more than kMaxRows.
 VOXOPS_API void check_pair_count(int64_t pairs);
 
-/// The shape of `rows` with `last` in place of its last axis.
-inline at::DimVector shape_per_row(const at::Tensor& rows, at::IntArrayRef last = {}) {
-  at::DimVector shape(rows.sizes().begin(), rows.sizes().end() - 1);
-  shape.append(last.begin(), last.end());
-  return shape;
-}
-
 inline Xyz<int> grid_of(at::IntArrayRef sizes) {
   return {static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])};
-}
-
-inline SampleRows view_samples(const at::Tensor& rows, const std::optional<at::Tensor>& offsets) {
-  return {.offsets = offsets ? offsets->const_data_ptr<int32_t>() : nullptr,
-          .rows = static_cast<int>(rows.numel() / rows.size(-1)),
-          .samples = static_cast<int>(offsets ? offsets->size(0) - 1 : rows.size(0))};
 }
 
 /// Calls `body` with the scene as a SceneView<float> or a SceneView<double>.

@@ -20,8 +20,7 @@ class PointTile {
 
   /// Loads tile `number` of the scene.
   void load(const regions::SceneView<Real>& scene, int number) {
-    rows_ =
-        regions::RowSpan{number * kRows, (number + 1) * kRows}.within({0, scene.point_rows.rows});
+    rows_ = RowSpan{number * kRows, (number + 1) * kRows}.within({0, scene.point_rows.rows});
     auto bounds = regions::Bounds<Real>::none();
     for (int lane = 0; lane < rows_.size(); ++lane) {
       const regions::Xyz<Real> point = scene.point(rows_.begin + lane);
@@ -33,17 +32,17 @@ class PointTile {
     bounds_ = bounds;
   }
 
-  regions::RowSpan rows() const { return rows_; }
+  RowSpan rows() const { return rows_; }
 
   /// Calls body(lane, whether the box holds that point) in a SIMD loop over the tile's share of
   /// `candidates`. Returns false instead if the box is known to hold none.
   template <class Body>
-  bool test(const regions::BoxFrame<Real>& box, regions::RowSpan candidates, Body body) const {
+  bool test(const regions::BoxFrame<Real>& box, RowSpan candidates, Body body) const {
     if (box.misses(bounds_)) {
       return false;
     }
     const regions::BoxFrame<Real> frame = box;  // No store can alias a copy.
-    const regions::RowSpan shared = rows_.within(candidates);
+    const RowSpan shared = rows_.within(candidates);
     const int end = shared.end - rows_.begin;
     for (int lane = shared.begin - rows_.begin; lane < end; ++lane) {
       body(lane, frame.holds({x_[lane], y_[lane], z_[lane]}));
@@ -53,7 +52,7 @@ class PointTile {
 
   /// Calls visit(row), in order, for the tile's `candidates` that the box holds.
   template <class Visit>
-  void for_each_inside(const regions::BoxFrame<Real>& box, regions::RowSpan candidates,
+  void for_each_inside(const regions::BoxFrame<Real>& box, RowSpan candidates,
                        const Visit& visit) const {
     static_assert(std::endian::native == std::endian::little, "Flags are read eight at a time.");
     uint8_t flags[kRows] = {};
@@ -74,7 +73,7 @@ class PointTile {
   Real y_[kRows];
   Real z_[kRows];
   regions::Bounds<Real> bounds_;
-  regions::RowSpan rows_;
+  RowSpan rows_;
 };
 
 }  // namespace voxops::cpu

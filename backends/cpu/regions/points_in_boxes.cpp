@@ -22,12 +22,12 @@ void meet_tiles_with_boxes(const regions::SceneView<Real>& scene, const Start& s
                            const Meet& meet) {
   std::vector<regions::BoxFrame<Real>> frames(scene.box_rows.rows);
   const auto meet_boxes = [&](const PointTile<Real>& tile) {
-    const regions::SampleRows& points = scene.point_rows;
+    const SampleRows& points = scene.point_rows;
     for (int sample = points.first_reaching(tile.rows().begin);
          sample < points.samples && points.start_of(sample) < tile.rows().end; ++sample) {
-      const regions::RowSpan candidates = points.of(sample);
-      const regions::RowSpan boxes = scene.box_rows.of(sample);
-      const int zero = scene.box_zero(sample);
+      const RowSpan candidates = points.of(sample);
+      const RowSpan boxes = scene.box_rows.of(sample);
+      const int zero = scene.box_rows.zero_of(sample);
       for (int box = boxes.begin; box < boxes.end; ++box) {
         meet(tile, frames[box], candidates, box - zero);
       }
@@ -56,13 +56,13 @@ void meet_tiles_with_boxes(const regions::SceneView<Real>& scene, const Start& s
 Tensor first_box(const Tensor& points, const Tensor& boxes,
                  const std::optional<Tensor>& point_offsets,
                  const std::optional<Tensor>& box_offsets) {
-  Tensor result = allocate(regions::shape_per_row(points), at::kInt);
+  Tensor result = allocate(shape_per_row(points), at::kInt);
   int32_t* first = result.mutable_data_ptr<int32_t>();
   regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
     meet_tiles_with_boxes(
         scene,
         [=](const auto& tile) { std::fill_n(first + tile.rows().begin, tile.rows().size(), -1); },
-        [=](const auto& tile, const auto& frame, regions::RowSpan candidates, int box) {
+        [=](const auto& tile, const auto& frame, RowSpan candidates, int box) {
           // As unsigned numbers, all boxes are lower than the -1 of a point that has none yet.
           auto* lowest = reinterpret_cast<uint32_t*>(first + tile.rows().begin);
           tile.test(frame, candidates, [=](int lane, bool inside) {
@@ -85,7 +85,7 @@ void fill_box_mask(const Tensor& points, const Tensor& boxes, Flag* mask) {
         [=](const auto& tile) {
           std::fill_n(mask + tile.rows().begin * columns, tile.rows().size() * columns, Flag{0});
         },
-        [=](const auto& tile, const auto& frame, regions::RowSpan candidates, int box) {
+        [=](const auto& tile, const auto& frame, RowSpan candidates, int box) {
           tile.for_each_inside(frame, candidates,
                                [=](int row) { mask[row * columns + box] = Flag{1}; });
         });
@@ -93,7 +93,7 @@ void fill_box_mask(const Tensor& points, const Tensor& boxes, Flag* mask) {
 }
 
 Tensor box_mask(const Tensor& points, const Tensor& boxes, at::ScalarType dtype) {
-  Tensor mask = allocate(regions::shape_per_row(points, boxes.size(1)), dtype);
+  Tensor mask = allocate(shape_per_row(points, boxes.size(1)), dtype);
   if (dtype == at::kBool) {
     fill_box_mask(points, boxes, mask.mutable_data_ptr<bool>());
   } else {

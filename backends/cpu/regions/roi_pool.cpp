@@ -48,7 +48,7 @@ class TiledScene {
   }
 
   int count_points(int box, const Frame& frame) const {
-    const regions::RowSpan candidates = scene_.points_beside(box);
+    const RowSpan candidates = scene_.points_beside(box);
     int count = 0;
     for (int tile = candidates.begin / Tile::kRows; tile < Tile::count_for(candidates.end);
          ++tile) {
@@ -59,7 +59,7 @@ class TiledScene {
 
   /// Writes the rows of the box's first points, `most` at most. Returns how many it wrote.
   int list_points(int box, const Frame& frame, int most, int32_t* rows) const {
-    const regions::RowSpan candidates = scene_.points_beside(box);
+    const RowSpan candidates = scene_.points_beside(box);
     const int end = Tile::count_for(candidates.end);
     int count = 0;
     for (int tile = candidates.begin / Tile::kRows; tile < end && count < most; ++tile) {
@@ -80,8 +80,8 @@ class TiledScene {
 std::tuple<Tensor, Tensor> box_slots(const Tensor& points, const Tensor& boxes,
                                      const std::optional<Tensor>& point_offsets,
                                      const std::optional<Tensor>& box_offsets, int64_t slots) {
-  const Tensor rows = allocate(regions::shape_per_row(boxes, slots), at::kInt);
-  const Tensor counts = allocate(regions::shape_per_row(boxes), at::kInt);
+  const Tensor rows = allocate(shape_per_row(boxes, slots), at::kInt);
+  const Tensor counts = allocate(shape_per_row(boxes), at::kInt);
   int32_t* all_rows = rows.mutable_data_ptr<int32_t>();
   int32_t* count_of = counts.mutable_data_ptr<int32_t>();
   regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
@@ -101,7 +101,7 @@ std::tuple<Tensor, Tensor> box_slots(const Tensor& points, const Tensor& boxes,
 }
 
 /// Gives -1 to each of a box's `cells` that `capacity` earlier ones equal. They lie in `of_box`.
-void drop_cell_overflow(int32_t* cells, int count, regions::RowSpan of_box, int64_t capacity) {
+void drop_cell_overflow(int32_t* cells, int count, RowSpan of_box, int64_t capacity) {
   if (count <= capacity) {
     return;
   }

@@ -9,7 +9,7 @@
 namespace voxops::cpu {
 
 /// The rows of an average sample.
-inline int64_t rows_per_sample(const regions::SampleRows& rows) {
+inline int64_t rows_per_sample(const SampleRows& rows) {
   return rows.rows / std::max(rows.samples, 1);
 }
 

@@ -48,7 +48,7 @@ template <class Real, class Visit>
 __device__ void visit_boxes_of_point(const regions::SceneView<Real>& scene, const Visit& visit) {
   __shared__ regions::BoxFrame<Real> frames[kBlockThreads];
   __shared__ unsigned near_boxes[kPointTileWarps];  // Each of the frames has a bit.
-  const regions::SampleRows points = scene.point_rows;
+  const SampleRows points = scene.point_rows;
   const int tile_begin = blockIdx.x * kBlockThreads;
   const int tile_end = min(tile_begin + kBlockThreads, points.rows);
   const int row = row_of_tile_thread();
@@ -59,8 +59,8 @@ __device__ void visit_boxes_of_point(const regions::SceneView<Real>& scene, cons
   // The limits of both loops are the same for all threads, as the barriers need.
   for (int sample = points.first_reaching(tile_begin);
        sample < points.samples && points.start_of(sample) < tile_end; ++sample) {
-    const regions::RowSpan boxes = scene.box_rows.of(sample);
-    const int zero = scene.box_zero(sample);
+    const RowSpan boxes = scene.box_rows.of(sample);
+    const int zero = scene.box_rows.zero_of(sample);
     bool is_searching = points.of(sample).has(row);
     for (int first = boxes.begin; first < boxes.end; first += kBlockThreads) {
       bool is_near = false;

@@ -13,7 +13,7 @@ Tensor first_box(const Tensor& points, const Tensor& boxes,
                  const std::optional<Tensor>& point_offsets,
                  const std::optional<Tensor>& box_offsets) {
   Context context;
-  Tensor first = allocate(regions::shape_per_row(points), at::kInt);
+  Tensor first = allocate(shape_per_row(points), at::kInt);
   regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
     launch_first_box(context, scene, first.mutable_data_ptr<int32_t>());
   });
@@ -22,7 +22,7 @@ Tensor first_box(const Tensor& points, const Tensor& boxes,
 
 Tensor box_mask(const Tensor& points, const Tensor& boxes, at::ScalarType dtype) {
   Context context;
-  Tensor mask = allocate(regions::shape_per_row(points, boxes.size(1)), dtype);
+  Tensor mask = allocate(shape_per_row(points, boxes.size(1)), dtype);
   regions::with_scene(points, boxes, {}, {}, [&](const auto& scene) {
     launch_box_mask(context, scene,
                     {.flags = mask.mutable_data_ptr(),
@@ -36,8 +36,8 @@ std::tuple<Tensor, Tensor> box_slots(const Tensor& points, const Tensor& boxes,
                                      const std::optional<Tensor>& point_offsets,
                                      const std::optional<Tensor>& box_offsets, int64_t slots) {
   Context context;
-  const Tensor rows = allocate(regions::shape_per_row(boxes, slots), at::kInt);
-  const Tensor counts = allocate(regions::shape_per_row(boxes), at::kInt);
+  const Tensor rows = allocate(shape_per_row(boxes, slots), at::kInt);
+  const Tensor counts = allocate(shape_per_row(boxes), at::kInt);
   regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
     launch_box_slots(context, scene,
                      {.slots = static_cast<int>(slots),

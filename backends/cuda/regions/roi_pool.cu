@@ -23,10 +23,10 @@ class BoxShare {
  public:
   __device__ explicit BoxShare(const regions::SceneView<Real>& scene)
       : scene_(scene), frame_(regions::BoxFrame<Real>::of(scene.box(blockIdx.x))) {
-    const regions::RowSpan all = scene.points_beside(blockIdx.x);
+    const RowSpan all = scene.points_beside(blockIdx.x);
     const int length = ceil_div(all.size(), kThreadsPerBox) * kWarpSize;
     const int begin = all.begin + warp_id() * length;
-    rows_ = regions::RowSpan{begin, begin + length}.within(all);
+    rows_ = RowSpan{begin, begin + length}.within(all);
   }
 
   __device__ const regions::BoxFrame<Real>& frame() const { return frame_; }
@@ -46,7 +46,7 @@ class BoxShare {
 
   /// Gives those points the `places` in order, as far as they last, and calls write(place, row).
   template <class Write>
-  __device__ void list(regions::RowSpan places, const Write& write) const {
+  __device__ void list(RowSpan places, const Write& write) const {
     constexpr int kLoadsInFlight = 4;
     int next = places.begin;
     for (int first = rows_.begin; first < rows_.end && next < places.end;
@@ -72,7 +72,7 @@ class BoxShare {
  private:
   regions::SceneView<Real> scene_;
   regions::BoxFrame<Real> frame_;
-  regions::RowSpan rows_;
+  RowSpan rows_;
 };
 
 template <class Real>
@@ -119,8 +119,7 @@ __global__ void post_pair_count(const int64_t* count, Mailbox* mailbox) {
 
 /// Gives -1 to each of the cells at `pairs` that `capacity` earlier ones equal. `taken` counts the
 /// pairs of each cell, from zero. Called by one whole warp, which walks the pairs in order.
-__device__ void drop_cell_overflow(int32_t* cells, regions::RowSpan pairs, int capacity,
-                                   int* taken) {
+__device__ void drop_cell_overflow(int32_t* cells, RowSpan pairs, int capacity, int* taken) {
   for (int first = pairs.begin; first < pairs.end; first += kWarpSize) {
     const int pair = first + lane_id();
     const bool exists = pair < pairs.end;
@@ -154,13 +153,13 @@ __global__ __launch_bounds__(kThreadsPerBox) void list_box_cells(regions::SceneV
     arguments.cells[pair] = first_cell + share.frame().cell_of(scene.point(row), grid);
   });
   __syncthreads();  // The first warp reads the cells that all have written.
-  const regions::RowSpan pairs{start_of(0), start_of(kSharesPerBox)};
+  const RowSpan pairs{start_of(0), start_of(kSharesPerBox)};
   if (warp_id() == 0 && pairs.size() > arguments.capacity) {
     drop_cell_overflow(arguments.cells, pairs, arguments.capacity, taken);
   }
 }
 
-Grid block_for_each_box(const regions::SampleRows& boxes) {
+Grid block_for_each_box(const SampleRows& boxes) {
   return {.blocks = boxes.rows, .threads = kThreadsPerBox};
 }
 
