@@ -7,6 +7,7 @@ from voxops._build_info import VERSION as __version__
 from voxops._deploy.compile import compile
 from voxops._deploy.export import export
 from voxops._grid.pairs import IndicePairs as _IndicePairs
+from voxops._hooks.install import install
 from voxops._ops import dense as _dense  # noqa: F401 - registers fake rules
 from voxops._ops.boxes import box_overlap, nms, nms_padded
 from voxops._ops.broadcast import broadcast
@@ -67,6 +68,7 @@ __all__ = [
     "global_pool",
     "group_points",
     "hard_voxelize",
+    "install",
     "instance_norm",
     "load_backend",
     "masked_conv2d",
