@@ -47,7 +47,7 @@ install: $(VENV)/build.txt
 refresh:  ## After `make test`: compile what has changed, and install it without a new wheel.
 	cmake --build $(BUILD)
 	cmake --install $(BUILD) --prefix $(PACKAGE)
-	cp -r bindings/python/voxops/. $(PACKAGE)
+	cp -r bindings/python/. $(dir $(PACKAGE))
 PACKAGE = $(wildcard $(VENV)/lib/python3*/site-packages/voxops)
 
 compile-cuda: export TORCH_CUDA_ARCH_LIST ?= 7.5;8.0;9.0

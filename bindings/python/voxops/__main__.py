@@ -4,13 +4,13 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from voxops._tools.cli import UsageError, conformance, demo, info, new_backend
+from voxops._tools.cli import UsageError, conformance, demo, disable, enable, info, new_backend
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m voxops")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (info, demo, conformance, new_backend):
+    for command in (info, enable, disable, demo, conformance, new_backend):
         name = command.__name__.rpartition(".")[2].replace("_", "-")
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)

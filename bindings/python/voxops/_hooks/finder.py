@@ -1,7 +1,8 @@
 """The importer behind the hook.
 
-Python's start-up loads this file without the package around it. So it imports only the table, and
-modules of the standard library that cost next to nothing, which rules out `typing`.
+Python's start-up loads this file as `_voxops_startup.finder`, without the package around it. So it
+imports only the table, by a relative name, and modules of the standard library that cost next to
+nothing, which rules out `typing`.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
-from voxops._hooks.table import SERVED, SUPERSEDED, WRAPPERS, Wrappers
+from .table import SERVED, SUPERSEDED, WRAPPERS, Wrappers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ def replace_wrappers(module: ModuleType, wrappers: Wrappers) -> None:
     adapter = import_module(wrappers.adapter)
     for name in wrappers.names:
         setattr(module, name, getattr(adapter, name))
+        if wrappers.in_registry:
+            layers = import_module("mmengine.registry").MODELS
+            layers.register_module(name, force=True, module=getattr(adapter, name))
 
 
 class _AdapterLoader:
@@ -124,4 +128,5 @@ class Finder:
         return next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
 
 
-FINDER = Finder()
+# A process has one finder. If start-up has made it, the package takes that one over.
+FINDER: Finder = getattr(sys.modules.get("_voxops_startup.finder"), "FINDER", None) or Finder()

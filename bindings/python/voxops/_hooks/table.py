@@ -5,10 +5,16 @@ class Wrappers:
     """Names of a real module that get an adapter's objects of the same names, once it has loaded.
 
     They wrap the compiled module `compiled`, and are left alone where the real one is in use.
+    `in_registry` says that the module also enters them in mmengine's registry of layers.
     """
 
-    def __init__(self, compiled: str, adapter: str, *names: str) -> None:
+    def __init__(self, compiled: str, adapter: str, *names: str, in_registry: bool = False) -> None:
         self.compiled, self.adapter, self.names = compiled, adapter, names
+        self.in_registry = in_registry
+
+
+def _mmcv(names: str, in_registry: bool = False) -> Wrappers:
+    return Wrappers("mmcv._ext", "voxops.mmcv", *names.split(), in_registry=in_registry)
 
 
 # These files of MinkowskiEngine are each the whole of voxops.minkowski, so a class exists once.
@@ -58,12 +64,40 @@ SERVED = {
     **{name: "voxops.minkowski" for name in MINKOWSKI_FILES if name.startswith("Minkowski")},
     "MinkowskiFunctional": "voxops.minkowski.MinkowskiFunctional",
     # mmdetection3d
+    "mmcv._ext": "voxops._hooks.mmcv.extension",
+    "projects.BEVFusion.bevfusion.ops.voxel.voxel_layer": "voxops._hooks.mmdet3d.voxel_layer",
     # OpenPCDet
     # Pointcept
 }
 
 # From the name of a real module to what is replaced in it.
-WRAPPERS: dict[str, Wrappers] = {}
+WRAPPERS = {
+    "mmcv.ops.box_iou_rotated": _mmcv("box_iou_rotated"),
+    "mmcv.ops.diff_iou_rotated": _mmcv(
+        "box2corners diff_iou_rotated_2d diff_iou_rotated_3d oriented_box_intersection_2d"
+    ),
+    "mmcv.ops.focal_loss": _mmcv("sigmoid_focal_loss"),
+    "mmcv.ops.iou3d": _mmcv(
+        "boxes_iou3d boxes_iou_bev boxes_overlap_bev nms3d nms3d_normal nms_bev nms_normal_bev"
+    ),
+    "mmcv.ops.masked_conv": _mmcv("MaskedConv2d masked_conv2d"),
+    "mmcv.ops.nms": _mmcv("batched_nms nms nms_rotated"),
+    "mmcv.ops.points_in_boxes": _mmcv(
+        "points_in_boxes_all points_in_boxes_cpu points_in_boxes_part"
+    ),
+    "mmcv.ops.roiaware_pool3d": _mmcv("RoIAwarePool3d"),
+    "mmcv.ops.roipoint_pool3d": _mmcv("RoIPointPool3d"),
+    "mmcv.ops.scatter_points": _mmcv("DynamicScatter dynamic_scatter"),
+    "mmcv.ops.sparse_conv": _mmcv(
+        "SparseConv2d SparseConv3d SparseConvTranspose2d SparseConvTranspose3d "
+        "SparseInverseConv2d SparseInverseConv3d SubMConv2d SubMConv3d",
+        in_registry=True,
+    ),
+    "mmcv.ops.sparse_modules": _mmcv("SparseModule SparseSequential"),
+    "mmcv.ops.sparse_pool": _mmcv("SparseMaxPool2d SparseMaxPool3d"),
+    "mmcv.ops.sparse_structure": _mmcv("SparseConvTensor"),
+    "mmcv.ops.voxelize": _mmcv("Voxelization voxelization"),
+}
 
 # These look for served names while they are imported, and remember it if they find none.
 PROBING = ("mmdet3d.models",)

@@ -1,6 +1,12 @@
-import importlib
+from importlib import import_module
 
-_EXTENSION = (
+from voxops._hooks.finder import replace_wrappers
+from voxops._hooks.install import install_packages
+from voxops._hooks.table import WRAPPERS, Wrappers
+
+_KERNELS = Wrappers(
+    "mmcv._ext",
+    "voxops.mmcv",
     "dynamic_voxelize_forward",
     "hard_voxelize_forward",
     "dynamic_point_to_voxel_forward",
@@ -8,30 +14,24 @@ _EXTENSION = (
     "masked_im2col_forward",
     "masked_col2im_forward",
 )
-_OPERATORS = {
-    "voxelize": ("Voxelization", "voxelization"),
-    "scatter_points": ("DynamicScatter", "dynamic_scatter"),
-    "masked_conv": ("MaskedConv2d", "masked_conv2d"),
-}
+_FILES = ("mmcv.ops.voxelize", "mmcv.ops.scatter_points", "mmcv.ops.masked_conv")
 
 
 def install() -> None:
     """Point the installed mmcv's voxelization, scatter and masked convolution at voxops.
 
-    Its other operators stay. Names that were imported from it earlier keep mmcv's Python code, but
-    run voxops' kernels.
+    A compiled mmcv keeps its other operators. Names that were imported from it earlier keep mmcv's
+    Python code, but run voxops' kernels. mmcv-lite gets every operator that voxops has.
     """
-    ours = importlib.import_module("voxops.mmcv")
+    install_packages(["mmcv"])
     try:
-        extension, ops = map(importlib.import_module, ("mmcv._ext", "mmcv.ops"))
+        extension, ops = map(import_module, ("mmcv._ext", "mmcv.ops"))
     except ImportError as error:
         raise ImportError(
-            f"voxops.mmcv.install() needs an mmcv with its operators ({error}). Without one, "
+            f"voxops.mmcv.install() needs mmcv or mmcv-lite ({error}). Without one, "
             "import the names from voxops.mmcv."
         ) from error
-    places = {extension: _EXTENSION, ops: sum(_OPERATORS.values(), ())}
-    for file, names in _OPERATORS.items():
-        places[importlib.import_module(f"mmcv.ops.{file}")] = names
-    for module, replaced in places.items():
-        for name in replaced:
-            setattr(module, name, getattr(ours, name))
+    replace_wrappers(extension, _KERNELS)
+    for file in _FILES:
+        replace_wrappers(import_module(file), WRAPPERS[file])
+        replace_wrappers(ops, WRAPPERS[file])

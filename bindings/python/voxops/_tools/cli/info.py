@@ -1,4 +1,4 @@
-"""Show versions, the backends, and which kernels each has."""
+"""Show versions, the backends and their kernels, and which names the import hook serves."""
 
 import argparse
 import platform
@@ -8,6 +8,9 @@ import torch
 
 import voxops
 from voxops._build_info import TORCH_VERSION
+from voxops._hooks import startup_file
+from voxops._hooks.finder import FINDER
+from voxops._hooks.table import MINKOWSKI_FILES, SERVED, WRAPPERS
 from voxops._runtime.native import extension
 from voxops._tools.cli import add_load_argument, open_device
 
@@ -57,6 +60,31 @@ def _kernel_table(backends: list[voxops.Backend]) -> list[str]:
     ]
 
 
+def _hook_table() -> list[str]:
+    """Where each name comes from once the hook is on. A package stands for its submodules."""
+
+    def source(name: str, is_ours: bool) -> str:
+        real = None if is_ours else FINDER.installed(name)
+        return "voxops" if real is None else str(real.origin)
+
+    sources = {
+        name: source(name, FINDER.serves(name))
+        for name in SERVED
+        if name.rpartition(".")[0] not in SERVED and name not in MINKOWSKI_FILES
+    }
+    for name, wrappers in WRAPPERS.items():
+        if wrappers.compiled not in SERVED:
+            origin = source(name, not FINDER.uses_real(wrappers.compiled))
+            sources |= {f"{name}.{function}": origin for function in wrappers.names}
+    path, width = startup_file.location(), max(map(len, sources))
+    state = (
+        f"import hook: enabled by {path}"
+        if path.exists()
+        else "import hook: not enabled. After `python -m voxops enable` or voxops.install():"
+    )
+    return [state, *(f"{name.ljust(width)}  {sources[name]}" for name in sorted(sources))]
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.cmake_dir:
         print(Path(extension.__file__).parent / "lib" / "cmake" / "voxops")
@@ -68,5 +96,6 @@ def run(arguments: argparse.Namespace) -> int:
         f"{b.name}: loaded from {b.path}" if b.loaded else f"{b.name}: not loaded: {b.reason}"
         for b in backends
     ]
-    print("\n\n".join("\n".join(part) for part in (_versions(), states, _kernel_table(backends))))
+    parts = _versions(), states, _hook_table(), _kernel_table(backends)
+    print("\n\n".join("\n".join(part) for part in parts))
     return 0
