@@ -1,9 +1,9 @@
 """The import hook, which gives frameworks our operators under the names that they import.
 
 `table.py` lists the names, and `finder.py` answers for them when they are imported. Neither imports
-anything else of voxops, so that `_voxops_startup` can load the two while Python starts. `install.py`
-switches the hook on for a process, and `startup_file.py` for an environment. The other files are
-*adapters*: ordinary modules, which are imported when their name first is.
+anything else of voxops, so that `_voxops_startup` can load the two while Python starts.
+`install.py` switches the hook on for a process, and `startup_file.py` for an environment. The other
+files are *adapters*: ordinary modules, which are imported when their name first is.
 
 - A line in `table.SERVED` makes `import NAME` give the adapter itself, unless a real module of that
   name is installed. If the adapter is a package, the public submodules that it has imported appear
