@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/pair_chunks.h"
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/common/tracing.h"
 #include "voxops/ops/scatter/grouping_impl.h"
@@ -52,30 +53,16 @@ Tensor cells_in_boxes(const Tensor& points, const Tensor& boxes, at::IntArrayRef
   return cell[0].mul(grid[1]).add(cell[1]).mul(grid[2]).add(cell[2]);
 }
 
-/// Calls body(first box, number of boxes) for chunks that bound the memory of a test of all points.
-template <class Body>
-void for_each_box_chunk(int64_t points, int64_t boxes, const Body& body) {
-  constexpr int64_t kPairsPerChunk = int64_t{1} << 20;
-  const int64_t step = std::max<int64_t>(kPairsPerChunk / std::max<int64_t>(points, 1), 1);
-  for (int64_t first = 0; first < boxes; first += step) {
-    body(first, std::min(step, boxes - first));
-  }
-}
-
 /// The points or the boxes of a scene as a matrix, with each row's sample.
 struct LabelledRows {
   Tensor values;
   Tensor samples;  ///< int32, with `gap` for a row in no sample
 
   LabelledRows(const Tensor& rows, const std::optional<Tensor>& offsets, int gap)
-      : values(rows.flatten(0, -2)), samples(at::arange(size(), rows.options().dtype(at::kInt))) {
-    if (offsets) {
-      samples = at::searchsorted(*offsets, samples, /*out_int32=*/true, /*right=*/true).sub(1);
-      samples.masked_fill_(samples.lt(0).logical_or(samples.ge(offsets->size(0) - 1)), gap);
-    } else {
-      samples = samples.div(std::max<int64_t>(rows.size(1), 1), "floor");
-    }
-  }
+      : values(rows.flatten(0, -2)),
+        samples(offsets ? detail::samples_of_rows(size(), *offsets, gap)
+                        : at::arange(size(), rows.options().dtype(at::kInt))
+                              .div(std::max<int64_t>(rows.size(1), 1), "floor")) {}
 
   int64_t size() const { return values.size(0); }
 };
@@ -93,7 +80,7 @@ struct LabelledScene {
   /// Calls body(first box, bool [boxes of the chunk, all points]) with the points in each box.
   template <class Body>
   void for_each_chunk(const Body& body) const {
-    for_each_box_chunk(points.size(), boxes.size(), [&](int64_t first, int64_t count) {
+    detail::for_each_pair_chunk(boxes.size(), points.size(), [&](int64_t first, int64_t count) {
       const auto chunk = [&](const Tensor& all) {
         return all.narrow(0, first, count).unsqueeze(1);
       };
@@ -118,7 +105,7 @@ Tensor default_first_box(const Tensor& points, const Tensor& boxes,
 
 Tensor default_box_mask(const Tensor& points, const Tensor& boxes, at::ScalarType dtype) {
   Tensor mask = points.new_empty(shape_per_row(points, boxes.size(1)), dtype);
-  for_each_box_chunk(points.numel() / 3, boxes.size(1), [&](int64_t first, int64_t count) {
+  detail::for_each_pair_chunk(boxes.size(1), points.numel() / 3, [&](int64_t first, int64_t count) {
     mask.narrow(2, first, count)
         .copy_(boxes_hold(points.unsqueeze(2), boxes.narrow(1, first, count).unsqueeze(1)));
   });
