@@ -10,6 +10,8 @@
 #include "voxops/ops/interpolation/interpolation.h"
 #include "voxops/ops/masked/masked.h"
 #include "voxops/ops/normalization/instance_norm.h"
+#include "voxops/ops/points/neighbors.h"
+#include "voxops/ops/points/sampling.h"
 #include "voxops/ops/pool/pool.h"
 #include "voxops/ops/quantize/quantize.h"
 #include "voxops/ops/regions/regions.h"

@@ -15,6 +15,13 @@ from voxops._ops.convolution import convolution_path, convolve, convolve_transpo
 from voxops._ops.coordinates import prune, union
 from voxops._ops.masked import masked_conv2d
 from voxops._ops.normalization import instance_norm
+from voxops._ops.points import (
+    ball_query,
+    farthest_points,
+    farthest_points_by_distance,
+    nearest_neighbors,
+    voxel_query,
+)
 from voxops._ops.pool import global_pool, pool, pool_transpose
 from voxops._ops.quantize import Quantized, UniqueRows, quantize, unique_rows
 from voxops._ops.regions import (
@@ -55,6 +62,7 @@ __all__ = [
     "Voxels",
     "__version__",
     "backends",
+    "ball_query",
     "box_overlap",
     "broadcast",
     "cat",
@@ -65,6 +73,8 @@ __all__ = [
     "dynamic_scatter",
     "dynamic_voxelize",
     "export",
+    "farthest_points",
+    "farthest_points_by_distance",
     "global_pool",
     "group_points",
     "hard_voxelize",
@@ -72,6 +82,7 @@ __all__ = [
     "instance_norm",
     "load_backend",
     "masked_conv2d",
+    "nearest_neighbors",
     "nms",
     "nms_padded",
     "nn",
@@ -87,6 +98,7 @@ __all__ = [
     "to_sparse_all",
     "union",
     "unique_rows",
+    "voxel_query",
 ]
 _publish(__name__)
 _publish_class(_FieldKey, __name__)
