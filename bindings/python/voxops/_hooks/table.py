@@ -72,19 +72,26 @@ SERVED = {
 
 # From the name of a real module to what is replaced in it.
 WRAPPERS = {
+    "mmcv.ops.ball_query": _mmcv("ball_query"),
     "mmcv.ops.box_iou_rotated": _mmcv("box_iou_rotated"),
+    "mmcv.ops.chamfer_distance": _mmcv("chamfer_distance"),
     "mmcv.ops.diff_iou_rotated": _mmcv(
         "box2corners diff_iou_rotated_2d diff_iou_rotated_3d oriented_box_intersection_2d"
     ),
     "mmcv.ops.focal_loss": _mmcv("sigmoid_focal_loss"),
+    "mmcv.ops.furthest_point_sample": _mmcv(
+        "furthest_point_sample furthest_point_sample_with_dist"
+    ),
     "mmcv.ops.iou3d": _mmcv(
         "boxes_iou3d boxes_iou_bev boxes_overlap_bev nms3d nms3d_normal nms_bev nms_normal_bev"
     ),
+    "mmcv.ops.knn": _mmcv("knn"),
     "mmcv.ops.masked_conv": _mmcv("MaskedConv2d masked_conv2d"),
     "mmcv.ops.nms": _mmcv("batched_nms nms nms_rotated"),
     "mmcv.ops.points_in_boxes": _mmcv(
         "points_in_boxes_all points_in_boxes_cpu points_in_boxes_part"
     ),
+    "mmcv.ops.points_sampler": _mmcv("PointsSampler"),
     "mmcv.ops.roiaware_pool3d": _mmcv("RoIAwarePool3d"),
     "mmcv.ops.roipoint_pool3d": _mmcv("RoIPointPool3d"),
     "mmcv.ops.scatter_points": _mmcv("DynamicScatter dynamic_scatter"),
@@ -96,6 +103,7 @@ WRAPPERS = {
     "mmcv.ops.sparse_modules": _mmcv("SparseModule SparseSequential"),
     "mmcv.ops.sparse_pool": _mmcv("SparseMaxPool2d SparseMaxPool3d"),
     "mmcv.ops.sparse_structure": _mmcv("SparseConvTensor"),
+    "mmcv.ops.three_nn": _mmcv("three_nn"),
     "mmcv.ops.voxelize": _mmcv("Voxelization voxelization"),
 }
 

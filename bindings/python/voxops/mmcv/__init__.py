@@ -15,6 +15,7 @@ from voxops.mmcv._box_corners import box2corners, oriented_box_intersection_2d
 from voxops.mmcv._focal_loss import sigmoid_focal_loss
 from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
+from voxops.mmcv._neighbors import ball_query, chamfer_distance, knn, three_nn
 from voxops.mmcv._nms import (
     batched_nms,
     nms,
@@ -39,6 +40,11 @@ from voxops.mmcv._regions import (
     points_in_boxes_cpu,
     points_in_boxes_part,
 )
+from voxops.mmcv._sampling import (
+    PointsSampler,
+    furthest_point_sample,
+    furthest_point_sample_with_dist,
+)
 from voxops.mmcv._scatter import DynamicScatter, dynamic_scatter
 from voxops.mmcv._sparse_layers import (
     SparseConv2d,
@@ -58,6 +64,7 @@ from voxops.mmcv._voxelize import Voxelization, voxelization
 __all__ = [
     "DynamicScatter",
     "MaskedConv2d",
+    "PointsSampler",
     "RoIAwarePool3d",
     "RoIPointPool3d",
     "SparseConv2d",
@@ -74,20 +81,25 @@ __all__ = [
     "SubMConv2d",
     "SubMConv3d",
     "Voxelization",
+    "ball_query",
     "batched_nms",
     "box2corners",
     "box_iou_rotated",
     "boxes_iou3d",
     "boxes_iou_bev",
     "boxes_overlap_bev",
+    "chamfer_distance",
     "diff_iou_rotated_2d",
     "diff_iou_rotated_3d",
     "dynamic_point_to_voxel_backward",
     "dynamic_point_to_voxel_forward",
     "dynamic_scatter",
     "dynamic_voxelize_forward",
+    "furthest_point_sample",
+    "furthest_point_sample_with_dist",
     "hard_voxelize_forward",
     "install",
+    "knn",
     "masked_col2im_forward",
     "masked_conv2d",
     "masked_im2col_forward",
@@ -102,6 +114,7 @@ __all__ = [
     "points_in_boxes_cpu",
     "points_in_boxes_part",
     "sigmoid_focal_loss",
+    "three_nn",
     "voxelization",
 ]
 _publish(__name__)
