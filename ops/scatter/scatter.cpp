@@ -150,6 +150,12 @@ Tensor dynamic_scatter(const Tensor& features, const Grouping& grouping, std::st
                             grouping.offsets(), grouping.crowded(), reduce);
 }
 
+Tensor detail::reduction_gradient(const Tensor& grad, const Tensor& point_to_voxel,
+                                  const Tensor& offsets, const OptionalTensor& winners,
+                                  std::string_view reduce) {
+  return ReduceGroupsBackward::call(grad, point_to_voxel, offsets, winners, reduce);
+}
+
 TORCH_LIBRARY_FRAGMENT(voxops, library) {
   library.set_python_module("voxops._ops.scatter");
   ReduceGroups::define<ReduceGroupsGradient>(

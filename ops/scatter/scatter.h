@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <string_view>
 
 #include "voxops/ops/scatter/grouping.h"
@@ -28,6 +29,12 @@ namespace detail {
 
 /// Gives each point its voxel's row of `features`, or zeros: the adjoint of a sum. Differentiable.
 at::Tensor spread(const at::Tensor& features, const Grouping& grouping);
+
+/// The gradient of a reduction for its points, from `grad` [M, C]. Only "max" reads `winners`.
+/// Differentiable.
+at::Tensor reduction_gradient(const at::Tensor& grad, const at::Tensor& point_to_voxel,
+                              const at::Tensor& offsets, const std::optional<at::Tensor>& winners,
+                              std::string_view reduce);
 
 }  // namespace detail
 }  // namespace voxops

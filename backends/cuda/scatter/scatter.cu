@@ -1,167 +1,118 @@
 #include "scatter/scatter.h"
 
-#include "support/accumulator.cuh"
+#include "scatter/tree_reducer.cuh"
 #include "support/team.cuh"
 
 namespace voxops::cuda {
 namespace {
 
-/// A thread reduces `kLanes` channels of a voxel, a window or a block of the ReductionTree.
+/// The terms of a TreeReducer that are the features of a voxel's points.
 template <class T, bool kMax, int kLanes>
-struct GroupReducer {
+struct PointTerms {
   using Running = Accumulator<Real<T>, kMax, kLanes>;
+  using Values = Pack<T, kLanes>;
 
-  const Pack<T, kLanes>* features;
-  int64_t packs;  ///< per row
-  GroupingView groups;
-  ReductionTree tree;
-  Pack<Real<T>, kLanes>* partial_values;
-  Pack<int32_t, kLanes>* partial_winners;
-  bool mean;
-  Pack<T, kLanes>* output;
-  Pack<int32_t, kLanes>* winners;  ///< may be null
+  const Values* features;
+  Real<T> sign;  ///< -1 turns a maximum into a minimum
+
+  __device__ void add(Running& running, const TreeReducer<PointTerms>& reducer, int64_t pack,
+                      int begin, int end) const {
+    constexpr int kLoadsInFlight = 4;
+#pragma unroll 1
+    for (; begin + kLoadsInFlight <= end; begin += kLoadsInFlight) {
+      add_batch<kLoadsInFlight>(running, reducer, pack, begin);
+    }
+#pragma unroll 1
+    for (; begin < end; ++begin) {
+      add_batch<1>(running, reducer, pack, begin);
+    }
+  }
 
   template <int kBatch>
-  __device__ void add_batch(Running& running, int64_t pack, int position) const {
+  __device__ void add_batch(Running& running, const TreeReducer<PointTerms>& reducer, int64_t pack,
+                            int position) const {
+    const GroupingView& groups = reducer.groups;
     int rows[kBatch];
-    Pack<T, kLanes> loaded[kBatch];
+    Values loaded[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       rows[i] = groups.order[position + i];
-      loaded[i] = features[(groups.is_point(rows[i]) ? rows[i] : 0) * packs + pack];
+      loaded[i] = features[(groups.is_point(rows[i]) ? rows[i] : 0) * reducer.packs + pack];
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         if (groups.is_point(rows[i])) {
-          running.add(lane, loaded[i].lane[lane], rows[i]);
+          const Real<T> value = loaded[i].lane[lane];
+          running.add(lane, kMax ? sign * value : value, rows[i]);
         }
       }
     }
   }
+};
 
-  __device__ void add_points(Running& running, int64_t pack, int begin, int end) const {
-    constexpr int kLoadsInFlight = 4;
-#pragma unroll 1
-    for (; begin + kLoadsInFlight <= end; begin += kLoadsInFlight) {
-      add_batch<kLoadsInFlight>(running, pack, begin);
-    }
-#pragma unroll 1
-    for (; begin < end; ++begin) {
-      add_batch<1>(running, pack, begin);
-    }
-  }
+/// Gives each voxel its row of the results.
+template <class T, bool kMax, int kLanes>
+struct VoxelReducer {
+  TreeReducer<PointTerms<T, kMax, kLanes>> points;
+  bool mean;
+  Pack<T, kLanes>* output;
+  Pack<int32_t, kLanes>* winners;  ///< may be null
 
-  __device__ void add_partials(Running& running, int64_t pack, int begin, int end) const {
-#pragma unroll 2
-    for (int partial = begin; partial < end; ++partial) {
-      const Pack<Real<T>, kLanes> values = partial_values[partial * packs + pack];
-      const auto sources = kMax ? partial_winners[partial * packs + pack] : Pack<int32_t, kLanes>{};
+  __device__ void reduce_each_voxel() const {
+    for_each_item(points.groups.voxels * points.packs, [&](int64_t item) {
+      const auto voxel = static_cast<int>(item / points.packs);
+      const int begin = points.groups.start_of(voxel);
+      const int end = points.groups.start_of(voxel + 1);
+      auto running = points.reduced(item - voxel * points.packs, begin, end);
 #pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) {
-        running.add(lane, values.lane[lane], sources.lane[lane]);
+      for (int lane = 0; kMax && lane < kLanes; ++lane) {
+        // An empty voxel keeps its 0, which the sign would turn into -0.
+        running.values.lane[lane] *= end > begin ? points.terms.sign : 1;
       }
-    }
-  }
-
-  __device__ void store_partial(const Running& running, int64_t pack, int partial) const {
-    partial_values[partial * packs + pack] = running.values;
-    if constexpr (kMax) {
-      partial_winners[partial * packs + pack] = running.winners;
-    }
+      output[item] = running.template result<T>(mean ? end - begin : 1);
+      if (kMax && winners != nullptr) {
+        winners[item] = running.winners;
+      }
+    });
   }
 };
 
-/// A thread block fills the partials of one block of the ReductionTree. Only a window or a block
-/// that lies wholly inside one voxel is summed, and an ordinary scan has no voxel so crowded.
-template <class Reducer>
-__device__ void reduce_block(const Reducer& reducer, int block) {
-  constexpr int kFan = ReductionTree::kWindowsPerBlock;
-  const int64_t length = reducer.tree.window();
-  const int first = block * kFan;
-  const int windows = min(kFan, reducer.tree.windows() - first);
-  for (int64_t item = threadIdx.x; item < windows * reducer.packs; item += blockDim.x) {
-    const int window = first + item / reducer.packs;
-    typename Reducer::Running running;
-    if (reducer.groups.in_one_voxel(window * length, (window + 1) * length)) {
-      reducer.add_points(running, item % reducer.packs, window * length, (window + 1) * length);
-    }
-    reducer.store_partial(running, item % reducer.packs, window);
-  }
-  __syncthreads();
-  for (int64_t pack = threadIdx.x; windows == kFan && pack < reducer.packs; pack += blockDim.x) {
-    typename Reducer::Running running;
-    if (reducer.groups.in_one_voxel(first * length, (first + kFan) * length)) {
-      reducer.add_partials(running, pack, first, first + kFan);
-    }
-    reducer.store_partial(running, pack, reducer.tree.partial_of_block(block));
-  }
-}
-
-template <class T, bool kMax, int kLanes>
-__device__ void reduce_each_voxel(const GroupReducer<T, kMax, kLanes>& reducer) {
-  for_each_item(reducer.groups.voxels * reducer.packs, [&](int64_t item) {
-    const auto voxel = static_cast<int>(item / reducer.packs);
-    const int64_t pack = item - voxel * reducer.packs;
-    const int begin = reducer.groups.start_of(voxel);
-    const int end = reducer.groups.start_of(voxel + 1);
-    Accumulator<Real<T>, kMax, kLanes> running;
-    reducer.tree.cover(
-        begin, end, [&](int from, int to) { reducer.add_points(running, pack, from, to); },
-        [&](int from, int to) { reducer.add_partials(running, pack, from, to); });
-    reducer.output[item] = running.template result<T>(reducer.mean ? end - begin : 1);
-    if (kMax && reducer.winners != nullptr) {
-      reducer.winners[item] = running.winners;
-    }
-  });
-}
-
-template <class Reducer>
-__global__ void reduce_crowded_windows(Reducer reducer) {
-  reduce_block(reducer, blockIdx.x);
-}
-
 template <class Reducer>
 __global__ void reduce_voxels(Reducer reducer) {
-  reduce_each_voxel(reducer);
+  reducer.reduce_each_voxel();
 }
 
 /// reduce_crowded_windows and reduce_voxels in one launch, for so few voxels that a team is enough.
 template <class Reducer>
 VOXOPS_COOPERATIVE void reduce_few_voxels(Reducer reducer) {
-  for (int block = blockIdx.x; block < reducer.tree.blocks(); block += gridDim.x) {
-    reduce_block(reducer, block);
+  for (int block = blockIdx.x; block < reducer.points.tree.blocks(); block += gridDim.x) {
+    reducer.points.reduce_block(block, /*first_pack=*/0, reducer.points.packs);
   }
   grid_barrier();
-  reduce_each_voxel(reducer);
+  reducer.reduce_each_voxel();
 }
 
 template <class T, bool kMax, int kLanes>
 void reduce_groups(Context& context, const ReduceArguments& arguments) {
-  using Reducer = GroupReducer<T, kMax, kLanes>;
-  const ReductionTree tree(arguments.groups.points, arguments.channels, arguments.crowded);
-  const int64_t packs = arguments.channels / kLanes;
-  const int64_t partials = tree.partials() * packs;
-  const auto [values, winners] =
-      context.scratch<Pack<Real<T>, kLanes>, Pack<int32_t, kLanes>>(partials, kMax ? partials : 0);
-  const Reducer reducer{.features = static_cast<const Pack<T, kLanes>*>(arguments.features),
-                        .packs = packs,
-                        .groups = arguments.groups,
-                        .tree = tree,
-                        .partial_values = values,
-                        .partial_winners = winners,
+  using Terms = PointTerms<T, kMax, kLanes>;
+  using Reducer = VoxelReducer<T, kMax, kLanes>;
+  const Terms terms{.features = static_cast<const Pack<T, kLanes>*>(arguments.features),
+                    .sign = arguments.minimum ? Real<T>{-1} : Real<T>{1}};
+  const Reducer reducer{.points = TreeReducer<Terms>::make(context, terms, arguments.groups,
+                                                           arguments.channels, arguments.crowded),
                         .mean = arguments.reduce == MEAN,
                         .output = static_cast<Pack<T, kLanes>*>(arguments.output),
                         .winners = reinterpret_cast<Pack<int32_t, kLanes>*>(arguments.winners)};
-  const int64_t items = arguments.groups.voxels * packs;
+  const ReductionTree& tree = reducer.points.tree;
+  const int64_t items = arguments.groups.voxels * reducer.points.packs;
   if (tree.blocks() > 0 && arguments.groups.voxels <= tree.windows()) {
     const int64_t work = std::max(items, int64_t{tree.blocks()} * kItemsPerTeamBlock);
     launch_cooperative<reduce_few_voxels<Reducer>>(context, "reduce_few_voxels", work, reducer);
     return;
   }
-  launch_blocks<reduce_crowded_windows<Reducer>>(context, "reduce_crowded_windows",
-                                                 {.blocks = tree.blocks()}, reducer);
+  launch_crowded_windows(context, reducer.points);
   launch<reduce_voxels<Reducer>>(context, "reduce_voxels", items, reducer);
 }
 

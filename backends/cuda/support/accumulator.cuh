@@ -8,6 +8,9 @@ namespace voxops::cuda {
 /// A running sum of one thread's channels, or with kMax a running maximum.
 template <class Real, bool kMax, int kLanes>
 struct Accumulator {
+  static constexpr int kWidth = kLanes;
+  static constexpr bool kHasWinners = kMax;
+
   Pack<Real, kLanes> values;
   Pack<int32_t, kLanes> winners;  ///< the `source` of each maximum, or -1 before the first value
 
@@ -25,6 +28,16 @@ struct Accumulator {
     } else if (winners.lane[lane] < 0 || beats(value, values.lane[lane])) {
       values.lane[lane] = value;
       winners.lane[lane] = source;
+    }
+  }
+
+  template <class T>
+  __device__ void add_scaled(Real factor, const Pack<T, kLanes>& terms)
+    requires(!kMax)
+  {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      values.lane[lane] += factor * static_cast<Real>(terms.lane[lane]);
     }
   }
 

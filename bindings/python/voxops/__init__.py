@@ -13,6 +13,7 @@ from voxops._ops.boxes import box_overlap, nms, nms_padded
 from voxops._ops.broadcast import broadcast
 from voxops._ops.convolution import convolution_path, convolve, convolve_transpose
 from voxops._ops.coordinates import prune, union
+from voxops._ops.gather import gather
 from voxops._ops.masked import masked_conv2d
 from voxops._ops.normalization import instance_norm
 from voxops._ops.points import (
@@ -31,6 +32,13 @@ from voxops._ops.regions import (
     roi_point_pool,
 )
 from voxops._ops.scatter import Grouping, Scattered, dynamic_scatter, group_points
+from voxops._ops.segments import (
+    bev_pool,
+    group_by_index,
+    rank_in_group,
+    reduce_by_index,
+    reduce_by_offsets,
+)
 from voxops._ops.voxelize import Voxels, dynamic_voxelize, hard_voxelize
 from voxops._runtime.backends import Backend, backends, load_backend
 from voxops._runtime.backends import load_installed_backends as _load_installed_backends
@@ -63,6 +71,7 @@ __all__ = [
     "__version__",
     "backends",
     "ball_query",
+    "bev_pool",
     "box_overlap",
     "broadcast",
     "cat",
@@ -75,7 +84,9 @@ __all__ = [
     "export",
     "farthest_points",
     "farthest_points_by_distance",
+    "gather",
     "global_pool",
+    "group_by_index",
     "group_points",
     "hard_voxelize",
     "install",
@@ -92,6 +103,9 @@ __all__ = [
     "pool_transpose",
     "prune",
     "quantize",
+    "rank_in_group",
+    "reduce_by_index",
+    "reduce_by_offsets",
     "roi_aware_pool",
     "roi_point_pool",
     "to_sparse",
