@@ -44,6 +44,7 @@ MINKOWSKI_FILES = (
 SUPERSEDED = {
     "mmdet3d.evaluation.functional.kitti_utils.rotate_iou": "voxops._hooks.rotate_iou",
     "pcdet.datasets.kitti.kitti_object_eval_python.rotate_iou": "voxops._hooks.rotate_iou",
+    "pcdet.datasets.once.once_eval.iou_utils": "voxops._hooks.rotate_iou",
 }
 
 # From the name that is imported to the adapter that is given for it.
@@ -67,7 +68,22 @@ SERVED = {
     "mmcv._ext": "voxops._hooks.mmcv.extension",
     "projects.BEVFusion.bevfusion.ops.voxel.voxel_layer": "voxops._hooks.mmdet3d.voxel_layer",
     # OpenPCDet
+    "pcdet.version": "voxops._hooks.pcdet.version",
+    "pcdet.ops.bev_pool.bev_pool_ext": "voxops._hooks.pcdet.bev_pool",
+    "pcdet.ops.ingroup_inds.ingroup_inds_cuda": "voxops._hooks.pcdet.ingroup_inds",
+    "pcdet.ops.iou3d_nms.iou3d_nms_cuda": "voxops._hooks.pcdet.iou3d_nms",
+    "pcdet.ops.pointnet2.pointnet2_batch.pointnet2_batch_cuda": (
+        "voxops._hooks.pcdet.pointnet2_batch"
+    ),
+    "pcdet.ops.pointnet2.pointnet2_stack.pointnet2_stack_cuda": (
+        "voxops._hooks.pcdet.pointnet2_stack"
+    ),
+    "pcdet.ops.roiaware_pool3d.roiaware_pool3d_cuda": "voxops._hooks.pcdet.roiaware_pool3d",
+    "pcdet.ops.roipoint_pool3d.roipoint_pool3d_cuda": "voxops._hooks.pcdet.roipoint_pool3d",
     # Pointcept
+    "pointops": "voxops._hooks.pointcept.pointops",
+    "torch_cluster": "voxops._hooks.torch_cluster",
+    "torch_scatter": "voxops._hooks.torch_scatter",
 }
 
 # From the name of a real module to what is replaced in it.
@@ -105,6 +121,41 @@ WRAPPERS = {
     "mmcv.ops.sparse_structure": _mmcv("SparseConvTensor"),
     "mmcv.ops.three_nn": _mmcv("three_nn"),
     "mmcv.ops.voxelize": _mmcv("Voxelization voxelization"),
+    # OpenPCDet
+    "pcdet.ops.pointnet2.pointnet2_batch.pointnet2_utils": Wrappers(
+        "pcdet.ops.pointnet2.pointnet2_batch.pointnet2_batch_cuda",
+        "voxops._hooks.pcdet.pointnet2_batch",
+        "gather_operation",
+        "grouping_operation",
+        "three_interpolate",
+    ),
+    "pcdet.ops.pointnet2.pointnet2_stack.pointnet2_utils": Wrappers(
+        "pcdet.ops.pointnet2.pointnet2_stack.pointnet2_stack_cuda",
+        "voxops._hooks.pcdet.pointnet2_stack",
+        "grouping_operation",
+        "three_interpolate",
+    ),
+    "pcdet.ops.roiaware_pool3d.roiaware_pool3d_utils": Wrappers(
+        "pcdet.ops.roiaware_pool3d.roiaware_pool3d_cuda",
+        "voxops._hooks.pcdet.roiaware_pool3d",
+        "RoIAwarePool3dFunction",
+    ),
+    # Pointcept
+    **{
+        f"pointcept.models.{model}": Wrappers("flash_attn", "voxops._hooks.pointcept", "flash_attn")
+        for model in (
+            "litept.litept_v1",
+            "point_transformer_v3.point_transformer_v3m1_base",
+            "point_transformer_v3.point_transformer_v3m2_sonata",
+            "point_transformer_v3.point_transformer_v3m3_utonia",
+        )
+    },
+    "torch_geometric.nn.pool.voxel_grid": Wrappers(
+        "pyg_lib", "voxops._hooks.torch_geometric", "voxel_grid"
+    ),
+    "torch_geometric.typing": Wrappers(
+        "torch_scatter", "voxops._hooks.torch_geometric", "WITH_TORCH_SCATTER"
+    ),
 }
 
 # These look for served names while they are imported, and remember it if they find none.
