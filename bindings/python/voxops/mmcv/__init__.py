@@ -13,6 +13,13 @@ from voxops._C import (
 from voxops._runtime.naming import publish as _publish
 from voxops.mmcv._box_corners import box2corners, oriented_box_intersection_2d
 from voxops.mmcv._focal_loss import sigmoid_focal_loss
+from voxops.mmcv._gather import (
+    assign_score_withk,
+    gather_points,
+    grouping_operation,
+    three_interpolate,
+)
+from voxops.mmcv._grouping import GroupAll, QueryAndGroup
 from voxops.mmcv._install import install
 from voxops.mmcv._masked import MaskedConv2d, masked_conv2d
 from voxops.mmcv._neighbors import ball_query, chamfer_distance, knn, three_nn
@@ -63,8 +70,10 @@ from voxops.mmcv._voxelize import Voxelization, voxelization
 
 __all__ = [
     "DynamicScatter",
+    "GroupAll",
     "MaskedConv2d",
     "PointsSampler",
+    "QueryAndGroup",
     "RoIAwarePool3d",
     "RoIPointPool3d",
     "SparseConv2d",
@@ -81,6 +90,7 @@ __all__ = [
     "SubMConv2d",
     "SubMConv3d",
     "Voxelization",
+    "assign_score_withk",
     "ball_query",
     "batched_nms",
     "box2corners",
@@ -97,6 +107,8 @@ __all__ = [
     "dynamic_voxelize_forward",
     "furthest_point_sample",
     "furthest_point_sample_with_dist",
+    "gather_points",
+    "grouping_operation",
     "hard_voxelize_forward",
     "install",
     "knn",
@@ -114,6 +126,7 @@ __all__ = [
     "points_in_boxes_cpu",
     "points_in_boxes_part",
     "sigmoid_focal_loss",
+    "three_interpolate",
     "three_nn",
     "voxelization",
 ]
