@@ -44,6 +44,9 @@ struct SampleRows {
     return RowSpan{.begin = start_of(sample), .end = start_of(sample + 1)}.within({0, rows});
   }
 
+  /// A limit on the size of every sample that needs no offset to be read.
+  constexpr int most_in_a_sample() const { return offsets == nullptr ? rows / samples : rows; }
+
   /// The first sample that ends after `row`, or `samples` if none does.
   constexpr int first_reaching(int row) const {
     int low = 0;

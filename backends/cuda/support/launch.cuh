@@ -49,6 +49,15 @@ __device__ void for_each_item(int64_t count, const Body& body) {
   }
 }
 
+/// Calls `body` with a whole warp for each item of [0, count), shared among the warps of the grid.
+template <class Body>
+__device__ void for_each_warp_item(int count, const Body& body) {
+  const unsigned warps = blockDim.x / kWarpSize;
+  for (unsigned item = blockIdx.x * warps + warp_id(); item < count; item += gridDim.x * warps) {
+    body(static_cast<int>(item));
+  }
+}
+
 /// Work that is done at its first use on each device. Threads that race may each do it.
 class OncePerDevice {
  public:

@@ -16,6 +16,9 @@ struct alignas(8) KeyedRow {
 /// width of its keys from the device, which spares a wait, and it needs no launch of its own.
 class RadixSorter {
  public:
+  /// The most bits that one pass sorts by.
+  static constexpr int kMaxDigitBits = 9;
+
   RadixSorter(Context& context, int count) : count_(count) {
     std::tie(items_, spare_, block_counts_, totals_) =
         context.scratch<KeyedRow, KeyedRow, int, int>(count, count, kMaxDigits * team_blocks(count),
@@ -41,7 +44,6 @@ class RadixSorter {
   }
 
  private:
-  static constexpr int kMaxDigitBits = 9;
   static constexpr int kMaxDigits = 1 << kMaxDigitBits;
   static_assert(kMaxDigits == kTeamThreads, "a thread keeps the books of one digit");
 

@@ -5,15 +5,12 @@
 #include <cooperative_groups.h>
 
 #include "support/launch.cuh"
+#include "support/warp.cuh"
 
 namespace voxops::cuda {
 
 __device__ inline void grid_barrier() {
   cooperative_groups::this_grid().sync();
-}
-
-__device__ inline unsigned lanes_below() {
-  return (1U << lane_id()) - 1;
 }
 
 /// A warp's part of [0, count). The parts ascend with the warps, and start at multiples of 32.
