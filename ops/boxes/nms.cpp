@@ -2,7 +2,6 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/searchsorted.h>
 
 #include <algorithm>
 
@@ -53,19 +52,13 @@ struct Suppression {
 Suppression sort_and_suppress(const Tensor& boxes, const Tensor& scores, double iou_threshold,
                               const NmsOptions& options) {
   const int64_t rows = boxes.size(0);
-  const Tensor values = widened(scores).contiguous();
-  // Either comparison is false for NaN.
-  const Tensor eligible =
-      options.score_threshold ? values.gt(*options.score_threshold) : values.eq(values);
-  Tensor order = values.argsort(/*stable=*/true, 0, /*descending=*/true);
   OptionalTensor offsets;
   if (options.offsets) {
     // Checking the offsets would mean waiting for the device, so they are made valid there.
     offsets = std::get<0>(options.offsets->clamp(0, rows).cummax(0)).contiguous();
-    const Tensor samples =
-        at::searchsorted(*offsets, order.to(at::kInt), /*out_int32=*/true, /*right=*/true);
-    order = order.index_select(0, samples.argsort(/*stable=*/true, 0, /*descending=*/false));
   }
+  const auto [order, eligible] =
+      order_by_score_impl(widened(scores).contiguous(), offsets, options.score_threshold);
   OptionalTensor classes;
   if (options.classes) {
     classes = options.classes->to(at::kLong).contiguous();

@@ -1,5 +1,6 @@
 #include "voxops/ops/boxes/nms_impl.h"
 
+#include <ATen/ops/searchsorted.h>
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
@@ -107,6 +108,20 @@ std::tuple<Tensor, Tensor> default_suppress_boxes(const Tensor& boxes, const Ten
 
 }  // namespace
 
+std::tuple<Tensor, Tensor> order_by_sorting(const Tensor& scores,
+                                            const std::optional<Tensor>& offsets,
+                                            std::optional<double> threshold) {
+  Tensor order = scores.argsort(/*stable=*/true, 0, /*descending=*/true);
+  if (offsets) {
+    const Tensor samples =
+        at::searchsorted(*offsets, order.to(at::kInt), /*out_int32=*/true, /*right=*/true);
+    order = order.index_select(0, samples.argsort(/*stable=*/true, 0, /*descending=*/false));
+  }
+  // Either comparison is false for NaN.
+  return {order, threshold ? scores.gt(*threshold) : scores.eq(scores)};
+}
+
+VOXOPS_DEFINE_IMPL(order_by_score_impl, order_by_sorting);
 VOXOPS_DEFINE_IMPL(suppress_boxes_impl, default_suppress_boxes);
 
 }  // namespace voxops

@@ -12,6 +12,26 @@ namespace voxops {
 /// The most boxes in one call of NMS, whose work may grow with their square.
 inline constexpr int64_t kMaxNmsBoxes = int64_t{1} << 20;
 
+/// The first step of NMS. `scores` is a contiguous float32 or float64 [N], and `offsets` is as for
+/// suppress_boxes_impl. Returns that operator's `order` and `eligible`:
+///
+/// - Each sample's rows fill its own places by falling score, with the lowest row first among
+///   equals. A NaN may stand anywhere among them, and so may rows outside all samples among theirs.
+/// - A row is eligible if its score exceeds `threshold`, rounded to the dtype of the scores.
+/// Without
+///   a threshold, every row is whose score is not NaN.
+///
+/// Does not wait.
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
+    const at::Tensor& scores, const std::optional<at::Tensor>& offsets,
+    std::optional<double> threshold)>
+    order_by_score_impl;
+
+/// The default of order_by_score_impl, for a kernel that is faster only on some sizes.
+VOXOPS_API std::tuple<at::Tensor, at::Tensor> order_by_sorting(
+    const at::Tensor& scores, const std::optional<at::Tensor>& offsets,
+    std::optional<double> threshold);
+
 /// Greedy suppression. It visits each sample's eligible boxes in turn, and keeps one unless
 /// box_math::iou(earlier, it) exceeds `iou_threshold` for an earlier one of its class that was
 /// kept. It leaves a sample once that has `max_count` boxes. All tensors are checked and

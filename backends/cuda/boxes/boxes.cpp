@@ -47,6 +47,29 @@ std::tuple<Tensor, Tensor> aligned_overlap_backward(const Tensor& grad, const Te
   return {first_grad, second_grad};
 }
 
+std::tuple<Tensor, Tensor> order_by_score(const Tensor& scores,
+                                          const std::optional<Tensor>& offsets,
+                                          std::optional<double> threshold) {
+  constexpr int64_t kMostToCount = 16384;
+  if (scores.size(0) > kMostToCount) {
+    return order_by_sorting(scores, offsets, threshold);
+  }
+  Context context;
+  const Tensor order = allocate(scores.sizes(), at::kLong);
+  const Tensor eligible = allocate(scores.sizes(), at::kBool);
+  launch_order_by_score(context,
+                        {.scores = scores.const_data_ptr(),
+                         .is_double = scores.scalar_type() == at::kDouble,
+                         .rows = {.offsets = offsets ? offsets->const_data_ptr<int32_t>() : nullptr,
+                                  .rows = rows_of(scores),
+                                  .samples = offsets ? rows_of(*offsets) - 1 : 1},
+                         .has_threshold = threshold.has_value(),
+                         .threshold = threshold.value_or(0),
+                         .order = order.mutable_data_ptr<int64_t>(),
+                         .eligible = eligible.mutable_data_ptr<bool>()});
+  return {order, eligible};
+}
+
 std::tuple<Tensor, Tensor> suppress_boxes(const Tensor& boxes, const Tensor& order,
                                           const Tensor& eligible,
                                           const std::optional<Tensor>& classes,
@@ -73,6 +96,7 @@ std::tuple<Tensor, Tensor> suppress_boxes(const Tensor& boxes, const Tensor& ord
 REGISTER_DEVICE_IMPL(pairwise_overlap_impl, CUDA, pairwise_overlap);
 REGISTER_DEVICE_IMPL(aligned_overlap_impl, CUDA, aligned_overlap);
 REGISTER_DEVICE_IMPL(aligned_overlap_backward_impl, CUDA, aligned_overlap_backward);
+REGISTER_DEVICE_IMPL(order_by_score_impl, CUDA, order_by_score);
 REGISTER_DEVICE_IMPL(suppress_boxes_impl, CUDA, suppress_boxes);
 
 }  // namespace voxops::cuda

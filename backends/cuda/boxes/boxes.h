@@ -4,6 +4,7 @@
 
 #include "support/context.h"
 #include "voxops/ops/boxes/overlap_formula.h"
+#include "voxops/ops/common/sample_rows.h"
 
 namespace voxops::cuda {
 
@@ -30,6 +31,20 @@ struct OverlapGradients {
 void launch_aligned_overlap_backward(Context& context, const BoxMatrix& first,
                                      const BoxMatrix& second, OverlapMode mode,
                                      const OverlapGradients& gradients);
+
+/// The arguments and results of order_by_score_impl.
+struct ScoreOrderArguments {
+  const void* scores;
+  bool is_double;
+  SampleRows rows;
+  bool has_threshold;
+  double threshold;
+  int64_t* order;
+  bool* eligible;
+};
+
+/// Its work grows with the square of a sample's rows.
+void launch_order_by_score(Context& context, const ScoreOrderArguments& arguments);
 
 /// The arguments and results of suppress_boxes_impl.
 struct SuppressionArguments {

@@ -1,11 +1,13 @@
 // NMS goes through the places in *bands*, which bounds its memory. For each band:
 //
-// 1. find_conflicts fills a bit matrix of which of its boxes would suppress which.
-// 2. settle_band walks that matrix, a *word* of 64 places at a time, and writes the kept rows.
+// 1. find_conflicts fills a bit matrix of which of its boxes would suppress which. A *word*
+//    holds the bits of 64 places.
+// 2. settle_band walks that matrix, a *group* of 1,024 places at a time, and writes the kept rows.
 // 3. strike_later lets the kept boxes suppress those of all later bands.
 
 #include "boxes/near_pairs.cuh"
 #include "support/fill.h"
+#include "support/warp.cuh"
 
 namespace voxops::cuda {
 namespace {
@@ -31,13 +33,14 @@ struct SortedBoxes {
 struct Band {
   int first_word;
   int words;
-  /// A row of `words` for each place. A word to the right of the diagonal has a bit for each box
-  /// that the place would suppress. The word on the diagonal has one for each box that would
-  /// suppress the place. Words to its left are not used.
-  PlaceBits* conflicts;
+  /// For each word and each place from that word on, the word's boxes that would suppress the
+  /// place.
+  PlaceBits* suppressors;
 
-  /// `place` and `word` count from the band's start.
-  __device__ PlaceBits& at(int place, int word) const { return conflicts[place * words + word]; }
+  /// `word` and `place` count from the band's start.
+  __device__ PlaceBits& at(int word, int place) const {
+    return suppressors[word * words * kWordPlaces + place];
+  }
 };
 
 __device__ int sample_border(const SuppressionArguments& arguments, int sample) {
@@ -148,16 +151,11 @@ __global__ __launch_bounds__(kBlockThreads) void find_conflicts(SortedBoxes<Shap
   if (thread < kWordPlaces) {
     found[thread] = 0;
   }
-  for_each_conflict(sorted, band.first_word + earlier, band.first_word + later, [&](int i, int j) {
-    if (earlier == later) {
-      atomicOr(&found[j], PlaceBits{1} << i);
-    } else {
-      atomicOr(&found[i], PlaceBits{1} << j);
-    }
-  });
+  for_each_conflict(sorted, band.first_word + earlier, band.first_word + later,
+                    [&](int i, int j) { atomicOr(&found[j], PlaceBits{1} << i); });
   __syncthreads();
   if (thread < kWordPlaces) {
-    band.at(earlier * kWordPlaces + thread, later) = found[thread];
+    band.at(earlier, later * kWordPlaces + thread) = found[thread];
   }
 }
 
@@ -171,128 +169,104 @@ __global__ __launch_bounds__(kBlockThreads) void strike_later(SortedBoxes<Shape,
                     [&](int /*i*/, int j) { sorted.alive[later * kWordPlaces + j] = false; });
 }
 
-// In settle_band, a lane stands for two places of a word: its own number, and that plus 32. So does
-// a warp, when it reads the rows of the kept boxes.
+// In settle_band, a thread has one place of a group.
 constexpr int kSettleThreads = kWarpSize * kWarpSize;
+constexpr int kGroupWords = kSettleThreads / kWordPlaces;
 
-__device__ PlaceBits ballot_of_word(bool low, bool high) {
-  const PlaceBits low_bits = __ballot_sync(kFullWarp, low);
-  const PlaceBits high_bits = __ballot_sync(kFullWarp, high);
-  return low_bits | high_bits << kWarpSize;
-}
+/// The boxes of a band that are kept so far. A warp's votes fill half a word.
+struct KeptBoxes {
+  alignas(16) unsigned halves[2 * (kBandWords + kGroupWords)];
 
-/// The diagonal words of a lane's two places.
-struct Suppressors {
-  PlaceBits of_low;
-  PlaceBits of_high;
+  __device__ PlaceBits word(int word) const {
+    return halves[2 * word] | PlaceBits{halves[2 * word + 1]} << kWarpSize;
+  }
 };
 
-__device__ Suppressors suppressors_in(const Band& band, int word) {
-  const int place = word * kWordPlaces + lane_id();
-  return {band.at(place, word), band.at(place + kWarpSize, word)};
-}
+/// A place's suppressors in the words of one group.
+struct GroupSuppressors {
+  PlaceBits words[kGroupWords];
 
-/// Those of a word's `living` boxes that survive each other. Step k leaves the first k bits final,
-/// so the one state that repeats is the greedy result. It usually comes after two or three steps.
-__device__ PlaceBits settle_word(PlaceBits living, const Suppressors& suppressors) {
-  PlaceBits kept = living;
-  while (true) {
-    const PlaceBits next = living & ballot_of_word((suppressors.of_low & kept) == 0,
-                                                   (suppressors.of_high & kept) == 0);
-    if (next == kept) {
-      return kept;
-    }
-    kept = next;
-  }
-}
-
-/// Clears in `living`, from word + 1 up to `end_word`, the boxes that the `kept` of `word`
-/// suppress.
-__device__ void strike_within_band(const Band& band, int word, PlaceBits kept, int end_word,
-                                   PlaceBits* living) {
-  constexpr int kWordsPerLane = kBandWords / kWarpSize;
-  const int place = word * kWordPlaces + warp_id();
-  const bool low_is_kept = (kept >> warp_id() & 1) != 0;
-  const bool high_is_kept = (kept >> (warp_id() + kWarpSize) & 1) != 0;
-  if (!low_is_kept && !high_is_kept) {
-    return;
-  }
-  // All loads come before the first atomic, so that they are in flight together.
-  PlaceBits struck[kWordsPerLane];
+  /// Those from `first_word` on, of a place that lives. A place has none in the words after its
+  /// own.
+  __device__ GroupSuppressors(const Band& band, int first_word, int place, bool lives) {
 #pragma unroll
-  for (int step = 0; step < kWordsPerLane; ++step) {
-    const int later = word + 1 + step * kWarpSize + lane_id();
-    const PlaceBits by_low = low_is_kept && later < end_word ? band.at(place, later) : 0;
-    const PlaceBits by_high =
-        high_is_kept && later < end_word ? band.at(place + kWarpSize, later) : 0;
-    struck[step] = by_low | by_high;
-  }
-#pragma unroll
-  for (int step = 0; step < kWordsPerLane; ++step) {
-    if (struck[step] != 0) {
-      atomicAnd(&living[word + 1 + step * kWarpSize + lane_id()], ~struck[step]);
+    for (int step = 0; step < kGroupWords; ++step) {
+      const int word = first_word + step;
+      words[step] = lives && word <= place / kWordPlaces ? band.at(word, place) : 0;
     }
   }
+
+  __device__ bool include_any(const KeptBoxes& kept, int first_word) const {
+    PlaceBits found = 0;
+#pragma unroll
+    for (int step = 0; step < kGroupWords; ++step) {
+      found |= words[step] & kept.word(first_word + step);
+    }
+    return found != 0;
+  }
+};
+
+/// Lets the living boxes of the group at `first_word` suppress each other, and returns whether this
+/// thread's is kept. All boxes decide at once, by what was kept in the step before. Step k leaves
+/// the first k final, so the one state that repeats is the greedy result. The steps are as many as
+/// the longest chain of boxes that depend on each other. Called by the whole block.
+__device__ bool settle_group(const Band& band, int first_word, int place, bool lives,
+                             KeptBoxes& kept) {
+  const GroupSuppressors suppressors(band, first_word, place, lives);
+  bool is_kept = lives;
+  bool has_changed = true;
+  while (has_changed) {
+    const unsigned votes = __ballot_sync(kFullWarp, is_kept);
+    if (lane_id() == 0) {
+      kept.halves[2 * first_word + warp_id()] = votes;
+    }
+    __syncthreads();
+    const bool was_kept = is_kept;
+    is_kept = lives && !suppressors.include_any(kept, first_word);
+    has_changed = __syncthreads_or(is_kept != was_kept) != 0;
+  }
+  return is_kept;
 }
 
 /// A block settles the part of one sample that lies in the band, and leaves only its kept boxes
-/// alive. Each warp settles every word for itself, which saves a barrier per word.
+/// alive, unless the sample is full.
 __global__ __launch_bounds__(kSettleThreads) void settle_band(SuppressionArguments arguments,
                                                               bool* alive, Band band) {
-  __shared__ PlaceBits living[kBandWords];
-  __shared__ PlaceBits kept_in[kBandWords];
-  __shared__ int kept_before[kBandWords];
+  __shared__ KeptBoxes kept;
   const int sample = blockIdx.x;
   const int sample_start = sample_border(arguments, sample);
   const int band_start = band.first_word * kWordPlaces;
   // From here on, places and words count from the band's start.
-  const int begin = max(sample_start - band_start, 0);
-  const int end = min(sample_border(arguments, sample + 1) - band_start, band.words * kWordPlaces);
-  if (begin >= end) {
+  const RowSpan places =
+      RowSpan{sample_start - band_start, sample_border(arguments, sample + 1) - band_start}.within(
+          {0, band.words * kWordPlaces});
+  if (places.size() == 0) {
     return;
   }
-  const int begin_word = begin / kWordPlaces;
-  const int end_word = ceil_div(end, kWordPlaces);
+  const int begin_word = places.begin / kWordPlaces;
   int count = static_cast<int>(arguments.counts[sample]);
 
-  const auto is_living = [&](int place) {
-    return place >= begin && place < end && alive[band_start + place];
-  };
-  for (int word = begin_word + warp_id(); word < end_word; word += kSettleThreads / kWarpSize) {
-    const int place = word * kWordPlaces + lane_id();
-    const PlaceBits bits = ballot_of_word(is_living(place), is_living(place + kWarpSize));
-    if (lane_id() == 0) {
-      living[word] = bits;
-      kept_in[word] = 0;
-      kept_before[word] = 0;
+  for (int word = begin_word; word * kWordPlaces < places.end && count < arguments.max_count;
+       word += kGroupWords) {
+    const int place = word * kWordPlaces + static_cast<int>(threadIdx.x);
+    bool lives = places.has(place) && alive[band_start + place];
+    for (int earlier = begin_word; earlier < word; earlier += kGroupWords) {
+      lives &= !GroupSuppressors(band, earlier, place, lives).include_any(kept, earlier);
     }
-  }
+    const bool is_kept = settle_group(band, word, place, lives, kept);
 
-  Suppressors upcoming = suppressors_in(band, begin_word);
-  for (int word = begin_word; word < end_word && count < arguments.max_count; ++word) {
-    const Suppressors suppressors = upcoming;
-    upcoming = suppressors_in(band, min(word + 1, end_word - 1));
-    __syncthreads();  // Every earlier word has now struck this one.
-    const PlaceBits kept = settle_word(living[word], suppressors);
-    strike_within_band(band, word, kept, end_word, living);
-    if (threadIdx.x == 0) {
-      kept_in[word] = kept;
-      kept_before[word] = count;
+    const int in_warp = __popc(kept.halves[2 * word + lane_id()]);  // in the warp of that number
+    const int rank = count + sum_in_warp(lane_id() < warp_id() ? in_warp : 0) +
+                     __popc(__ballot_sync(kFullWarp, is_kept) & lanes_below());
+    count += sum_in_warp(in_warp);
+    if (places.has(place)) {
+      alive[band_start + place] = is_kept;
     }
-    count += __popcll(kept);
-  }
-  __syncthreads();
-
-  for (int place = begin + static_cast<int>(threadIdx.x); place < end; place += kSettleThreads) {
-    const int word = place / kWordPlaces;
-    const PlaceBits bit = PlaceBits{1} << place % kWordPlaces;
-    const int rank = kept_before[word] + __popcll(kept_in[word] & (bit - 1));
-    const bool is_kept = (kept_in[word] & bit) != 0 && rank < arguments.max_count;
-    alive[band_start + place] = is_kept;
-    if (is_kept) {
+    if (is_kept && rank < arguments.max_count) {
       arguments.kept[sample_start + rank] = arguments.order[band_start + place];
     }
   }
+  __syncthreads();  // All threads have read the count that the band started with.
   if (threadIdx.x == 0) {
     arguments.counts[sample] = min(count, arguments.max_count);
   }
@@ -304,9 +278,9 @@ void suppress_in_bands(Context& context, const SuppressionArguments& arguments) 
   const int places = words * kWordPlaces;
   const int widest = std::min(words, kBandWords);
   SortedBoxes<Shape, Real> sorted{.iou_threshold = static_cast<Real>(arguments.iou_threshold)};
-  PlaceBits* conflicts = nullptr;
+  PlaceBits* suppressors = nullptr;
   std::tie(sorted.shapes, sorted.bounds, sorted.classes, sorted.sample_ends, sorted.alive,
-           conflicts) =
+           suppressors) =
       context.scratch<Shape<Real>, AlignedBounds<Real>, int64_t, int32_t, bool, PlaceBits>(
           places, places, places, places, places, widest * kWordPlaces * widest);
   launch<gather_sorted_boxes<Shape, Real>>(context, "gather_sorted_boxes", places, arguments,
@@ -314,7 +288,7 @@ void suppress_in_bands(Context& context, const SuppressionArguments& arguments) 
   for (int first_word = 0; first_word < words; first_word += kBandWords) {
     const Band band{.first_word = first_word,
                     .words = std::min(words - first_word, kBandWords),
-                    .conflicts = conflicts};
+                    .suppressors = suppressors};
     launch_blocks<find_conflicts<Shape, Real>>(
         context, "find_conflicts", {.blocks = band.words, .layers = band.words}, sorted, band);
     launch_blocks<settle_band>(context, "settle_band",

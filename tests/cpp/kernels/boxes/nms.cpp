@@ -1,5 +1,8 @@
 #include "voxops/ops/boxes/nms.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "support.h"
 #include "voxops/ops/boxes/nms_impl.h"
 
@@ -17,13 +20,37 @@ at::Tensor chain_of_boxes(int count, at::ScalarType dtype) {
 
 TEST(Nms, KeepsEveryOtherBoxOfAChain) {
   Ints even;
-  for (int row = 0; row < 130; row += 2) {
+  for (int row = 0; row < 2100; row += 2) {
     even.push_back(row);
   }
-  for (const at::ScalarType dtype : kFloatTypes) {
-    EXPECT_EQ(ints(nms(unaligned(chain_of_boxes(130, dtype)), make(Reals(130, 1), dtype), 0.4)),
+  for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
+    EXPECT_EQ(ints(nms(unaligned(chain_of_boxes(2100, dtype)), make(Reals(2100, 1), dtype), 0.4)),
               even);
   }
+}
+
+TEST(Nms, TakesEveryFloatingType) {
+  for (const at::ScalarType dtype : kFloatTypes) {
+    EXPECT_EQ(ints(nms(chain_of_boxes(5, dtype), make({1, 3, 2, 2, 2}, dtype), 0.4)), (Ints{1, 3}));
+  }
+}
+
+TEST(OrderByScore, SortsWithinSamplesWithTheLowestRowFirst) {
+  for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
+    const auto [order, eligible] = order_by_score_impl(
+        make({9, 1, 5, 5, -0.0, 0, 7, 9}, dtype), make({1, 4, 4, 7}, at::kInt), /*threshold=*/1);
+    EXPECT_EQ(ints(order), (Ints{0, 2, 3, 1, 6, 4, 5, 7}));
+    EXPECT_EQ(ints(eligible), (Ints{1, 0, 1, 1, 0, 0, 1, 1}));
+  }
+}
+
+TEST(OrderByScore, GivesEachNanAPlaceButDoesNotAdmitIt) {
+  const auto [order, eligible] = order_by_score_impl(make({NAN, 2, NAN, 3}, at::kFloat), {}, {});
+  Ints rows = ints(order);
+  EXPECT_TRUE(std::ranges::is_permutation(rows, Ints{0, 1, 2, 3}));
+  std::erase_if(rows, [](int64_t row) { return row % 2 == 0; });
+  EXPECT_EQ(rows, (Ints{3, 1}));
+  EXPECT_EQ(ints(eligible), (Ints{0, 1, 0, 1}));
 }
 
 TEST(Nms, PadsEachSample) {
