@@ -5,6 +5,8 @@
 #include "voxops/ops/boxes/box_tensors.h"
 #include "voxops/ops/boxes/overlap_impl.h"
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/batch.h"
+#include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 
 namespace voxops {
@@ -35,18 +37,29 @@ struct OverlapDtypes {
       : result(c10::promoteTypes(first.scalar_type(), second.scalar_type())),
         real(c10::promoteTypes(result, at::kFloat)) {}
 
-  Tensor operand(const Tensor& values) const { return values.to(real).contiguous(); }
+  /// The boxes of all samples as one matrix.
+  Tensor operand(const Tensor& boxes) const { return boxes.to(real).contiguous().flatten(0, -2); }
+
+  /// The gradients of all samples' overlaps as one vector.
+  Tensor per_row(const Tensor& grad) const { return grad.to(real).contiguous().flatten(); }
 };
 
 OverlapDtypes check_box_pairs(const Tensor& first, const Tensor& second, bool aligned) {
   const Argument one("box_overlap", "first", first);
   const Argument other("box_overlap", "second", second);
-  one.dims(2).floating();
-  other.dims(2).floating().same_device(one);
-  const int64_t width = first.size(1);
+  const int64_t dims = aligned && first.dim() == 3 ? 3 : 2;
+  one.dims(dims).floating();
+  other.dims(dims).floating().same_device(one);
+  const int64_t width = first.size(-1);
   TORCH_CHECK(width == box_math::kRectangleColumns || width == box_math::kBoxColumns,
               "box_overlap: first must have 5 or 7 columns, got shape ", first.sizes());
-  other.shape({aligned ? first.size(0) : second.size(0), width});
+  TORCH_CHECK(first.numel() / width <= kMaxRows, "box_overlap: first must have at most ", kMaxRows,
+              " rows in all, got shape ", first.sizes());
+  if (aligned) {
+    other.shape(first.sizes());
+  } else {
+    other.shape({second.size(0), width});
+  }
   return {first, second};
 }
 
@@ -60,7 +73,8 @@ using PairwiseOverlap = detail::Operator<"_pairwise_overlap", pairwise_overlap_k
 Tensor aligned_overlap_kernel(const Tensor& first, const Tensor& second, std::string_view mode) {
   const OverlapDtypes dtypes = check_box_pairs(first, second, /*aligned=*/true);
   return aligned_overlap_impl(dtypes.operand(first), dtypes.operand(second), overlap_mode(mode))
-      .to(dtypes.result);
+      .to(dtypes.result)
+      .view(shape_per_row(first));
 }
 using AlignedOverlap = detail::Operator<"_aligned_overlap", aligned_overlap_kernel>;
 
@@ -68,10 +82,11 @@ std::tuple<Tensor, Tensor> aligned_overlap_backward_kernel(const Tensor& grad, c
                                                            const Tensor& second,
                                                            std::string_view mode) {
   const OverlapDtypes dtypes = check_box_pairs(first, second, /*aligned=*/true);
-  Argument("box_overlap", "grad", grad).floating().shape({first.size(0)});
+  Argument("box_overlap", "grad", grad).floating().shape(shape_per_row(first));
   const auto [first_grad, second_grad] = aligned_overlap_backward_impl(
-      dtypes.operand(grad), dtypes.operand(first), dtypes.operand(second), overlap_mode(mode));
-  return {first_grad.to(first.scalar_type()), second_grad.to(second.scalar_type())};
+      dtypes.per_row(grad), dtypes.operand(first), dtypes.operand(second), overlap_mode(mode));
+  return {first_grad.to(first.scalar_type()).view(first.sizes()),
+          second_grad.to(second.scalar_type()).view(first.sizes())};
 }
 using AlignedOverlapBackward =
     detail::Operator<"_aligned_overlap_backward", aligned_overlap_backward_kernel>;
@@ -91,9 +106,11 @@ struct AlignedOverlapGradient : torch::autograd::Function<AlignedOverlapGradient
     if (needs_derivative(grads[0], saved[0], saved[1])) {
       // Autograd finds the second derivative by following the gradient's formula.
       const OverlapDtypes dtypes(saved[0], saved[1]);
-      std::tie(result[0], result[1]) =
-          box_math::gradients_of_rows(dtypes.operand(grads[0]), dtypes.operand(saved[0]),
+      const auto [first_grad, second_grad] =
+          box_math::gradients_of_rows(dtypes.per_row(grads[0]), dtypes.operand(saved[0]),
                                       dtypes.operand(saved[1]), overlap_mode(mode));
+      result[0] = first_grad.view_as(saved[0]);
+      result[1] = second_grad.view_as(saved[1]);
     } else {
       std::tie(result[0], result[1]) =
           AlignedOverlapBackward::call(grads[0], saved[0], saved[1], mode);

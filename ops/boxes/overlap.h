@@ -11,7 +11,8 @@ namespace voxops {
 struct BoxOverlapOptions {
   /// "iou", "iof" (over the first box's size) or "intersection" (the area or volume itself)
   std::string mode = "iou";
-  /// Compares row with row, which gives [N] and is differentiable in both boxes.
+  /// Compares row with row, which gives [N] and is differentiable in both boxes. It also takes
+  /// two batches [B, N, C], and then gives [B, N].
   bool aligned = false;
 };
 

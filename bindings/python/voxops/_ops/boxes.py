@@ -35,13 +35,6 @@ def box_overlap(
         tensor([[0.5000]])
     """
     check_tensors(first=first, second=second)
-    if aligned and first.dim() == 3:
-        if second.shape != first.shape:
-            raise ValueError(
-                f"second must have shape {list(first.shape)}, got {list(second.shape)}"
-            )
-        rows = box_overlap(first.flatten(0, 1), second.flatten(0, 1), mode, aligned=True)
-        return rows.view(first.shape[:2])
     operator = ops._aligned_overlap if aligned else ops._pairwise_overlap
     overlap: Tensor = operator.default(first, second, mode)
     return overlap
@@ -139,7 +132,7 @@ def _pairwise_overlap(first: Tensor, second: Tensor, mode: str) -> Tensor:
 
 @register_fake("voxops::_aligned_overlap")
 def _aligned_overlap(first: Tensor, second: Tensor, mode: str) -> Tensor:
-    return empty(first, first.shape[0], dtype=torch.promote_types(first.dtype, second.dtype))
+    return empty(first, *first.shape[:-1], dtype=torch.promote_types(first.dtype, second.dtype))
 
 
 @register_fake("voxops::_aligned_overlap_backward")
