@@ -10,6 +10,21 @@ void check_points_and_boxes(const char* op, const at::Tensor& points, const at::
   detail::check_same_batch(op, points, "boxes", boxes);
 }
 
+at::Tensor features_of_points(const char* op, const at::Tensor& points,
+                              const at::Tensor& features) {
+  Argument(op, "features", features)
+      .dims(points.dim())
+      .floating()
+      .same_device(Argument(op, "points", points));
+  for (int64_t axis = 0; axis + 1 < points.dim(); ++axis) {
+    TORCH_CHECK(
+        features.sym_size(axis).sym_eq(points.sym_size(axis)).expect_true(__FILE__, __LINE__), op,
+        ": features must have a row for each of the points ", points.sym_sizes(), ", got shape ",
+        features.sym_sizes());
+  }
+  return features.flatten(0, -2);
+}
+
 CheckedScene::CheckedScene(const char* op, const at::Tensor& given_points,
                            const at::Tensor& given_boxes,
                            const std::optional<at::Tensor>& given_point_offsets,

@@ -39,7 +39,6 @@ struct RoiAwareOptions {
 
 /// [..., M, *grid, C]: cuts each box into `grid` cells along its own axes, and reduces `features`
 /// [..., N, C] over each cell's points. An empty cell gives 0. Differentiable in the features.
-/// Waits for the device to learn how many points the boxes hold.
 VOXOPS_API at::Tensor roi_aware_pool(const at::Tensor& points, const at::Tensor& features,
                                      const at::Tensor& boxes, std::array<int64_t, 3> grid,
                                      const RoiAwareOptions& options = {},

@@ -1,14 +1,13 @@
 #include "voxops/ops/regions/regions_impl.h"
 
 #include <ATen/ops/arange.h>
-#include <ATen/ops/cat.h>
 #include <ATen/ops/searchsorted.h>
 #include <ATen/ops/stack.h>
 
 #include <algorithm>
 #include <vector>
 
-#include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/pair_chunks.h"
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/common/tracing.h"
@@ -140,44 +139,87 @@ Tensor without_overflow(const Tensor& cells, int64_t cell_count, int64_t capacit
   return cells.index_copy(0, order.to(at::kLong), sorted.masked_fill(ranks.ge(capacity), -1));
 }
 
-std::tuple<Tensor, Tensor> default_box_cells(const Tensor& points, const Tensor& boxes,
-                                             const std::optional<Tensor>& point_offsets,
-                                             const std::optional<Tensor>& box_offsets,
-                                             at::IntArrayRef grid, int64_t capacity) {
-  const LabelledScene scene(points, boxes, point_offsets, box_offsets);
-  if (scene.points.size() * scene.boxes.size() > kMaxRows) {
-    int64_t pair_count = 0;
-    scene.for_each_chunk([&](int64_t /*first*/, const Tensor& inside) {
-      pair_count += inside.sum().item<int64_t>();
-      check_pair_count(pair_count);
-    });
-  }
+/// The pairs of a box and a point in it, by box and then by point, for a chunk of boxes.
+struct CellMembers {
+  int64_t first_cell;
+  int64_t cell_count;
+  Tensor rows;   ///< int32
+  Tensor cells;  ///< int32, counted from first_cell
+
+  /// The chunk's part of a tensor that has a row for each cell.
+  Tensor part_of(const Tensor& all) const { return all.narrow(0, first_cell, cell_count); }
+};
+
+template <class Body>
+void for_each_chunk_of_cells(const LabelledScene& scene, at::IntArrayRef grid, const Body& body) {
   const int64_t volume = c10::multiply_integers(grid);
-  std::vector<Tensor> rows{points.new_empty({0}, at::kInt)};
-  std::vector<Tensor> cells = rows;
   scene.for_each_chunk([&](int64_t first, const Tensor& inside) {
     const Tensor pairs = inside.nonzero();
-    const Tensor box = pairs.select(1, 0).add(first);
+    const Tensor box = pairs.select(1, 0);
     const Tensor point = pairs.select(1, 1);
     const Tensor cell = cells_in_boxes(scene.points.values.index_select(0, point),
-                                       scene.boxes.values.index_select(0, box), grid);
-    rows.push_back(point.to(at::kInt));
-    cells.push_back(box.mul(volume).add(cell).to(at::kInt));
+                                       scene.boxes.values.index_select(0, box.add(first)), grid);
+    body(CellMembers{.first_cell = first * volume,
+                     .cell_count = inside.size(0) * volume,
+                     .rows = point.to(at::kInt).contiguous(),
+                     .cells = box.mul(volume).add(cell).to(at::kInt)});
   });
-  return {at::cat(rows), without_overflow(at::cat(cells), scene.boxes.size() * volume, capacity)};
 }
 
-/// A gather is the gradient of a sum.
-Tensor default_take_rows(const Tensor& features, const Tensor& rows) {
-  return reduce_groups_backward_impl(features, rows, {}, {}, SUM);
+std::tuple<Tensor, Tensor, Tensor> default_pool_cells(const Tensor& points, const Tensor& boxes,
+                                                      const std::optional<Tensor>& point_offsets,
+                                                      const std::optional<Tensor>& box_offsets,
+                                                      const Tensor& features, at::IntArrayRef grid,
+                                                      int64_t capacity, reduce_t reduce) {
+  const PooledCells result(boxes, features.scalar_type(),
+                           pooling_of(grid, features.size(1), reduce),
+                           [&](at::IntArrayRef shape, at::ScalarType dtype) {
+                             return features.new_empty(shape, dtype);
+                           });
+  const LabelledScene scene(points, boxes, point_offsets, box_offsets);
+  for_each_chunk_of_cells(scene, grid, [&](const CellMembers& members) {
+    const Tensor cells = without_overflow(members.cells, members.cell_count, capacity);
+    const auto [order, offsets] = group_by_index_impl(cells, members.cell_count);
+    auto [pooled, decisive_pairs] =
+        reduce_groups_impl(features.index_select(0, members.rows), cells, order, offsets,
+                           /*crowded=*/true, reduce, /*with_winners=*/reduce == MAX);
+    const Tensor counts = offsets.diff();
+    if (reduce != MAX) {
+      const Tensor last_places = offsets.slice(0, 1).sub(1).masked_fill(counts.eq(0), -1);
+      decisive_pairs = gather_rows(order, last_places, -1).unsqueeze(1);
+    }
+    members.part_of(result.pooled).copy_(pooled);
+    members.part_of(result.counts).copy_(counts);
+    members.part_of(result.decisive_rows)
+        .copy_(gather_rows(members.rows, decisive_pairs.flatten(), -1).view_as(decisive_pairs));
+  });
+  return {result.pooled, result.counts, result.decisive_rows};
+}
+
+Tensor default_pool_cells_backward(const Tensor& points, const Tensor& boxes,
+                                   const std::optional<Tensor>& point_offsets,
+                                   const std::optional<Tensor>& box_offsets, const Tensor& grad,
+                                   const Tensor& counts, const Tensor& decisive_rows,
+                                   at::IntArrayRef grid, reduce_t reduce) {
+  const LabelledScene scene(points, boxes, point_offsets, box_offsets);
+  Tensor total = grad.new_zeros({scene.points.size(), grad.size(1)});
+  for_each_chunk_of_cells(scene, grid, [&](const CellMembers& members) {
+    const auto of_pairs = [&](const Tensor& all) {
+      return members.part_of(all).index_select(0, members.cells);
+    };
+    const Tensor rows = members.rows.unsqueeze(1);
+    const Tensor decisive = of_pairs(decisive_rows);
+    const Tensor shares =
+        (reduce == MEAN ? of_pairs(grad).div(of_pairs(counts).unsqueeze(1)) : of_pairs(grad))
+            .where(reduce == MAX ? rows.eq(decisive) : rows.le(decisive), 0);
+    const auto [order, offsets] = group_by_index_impl(members.rows, total.size(0));
+    total.add_(std::get<0>(reduce_groups_impl(shares, members.rows, order, offsets,
+                                              /*crowded=*/true, SUM, /*with_winners=*/false)));
+  });
+  return total;
 }
 
 }  // namespace
-
-void check_pair_count(int64_t pairs) {
-  TORCH_CHECK(pairs <= kMaxRows, "roi_aware_pool: the boxes must hold at most ", kMaxRows,
-              " points in all, counting a point once for each of its boxes");
-}
 
 }  // namespace voxops::regions
 
@@ -186,7 +228,7 @@ namespace voxops {
 VOXOPS_DEFINE_IMPL(first_box_impl, regions::default_first_box);
 VOXOPS_DEFINE_IMPL(box_mask_impl, regions::default_box_mask);
 VOXOPS_DEFINE_IMPL(box_slots_impl, regions::default_box_slots);
-VOXOPS_DEFINE_IMPL(box_cells_impl, regions::default_box_cells);
-VOXOPS_DEFINE_IMPL(take_rows_impl, regions::default_take_rows);
+VOXOPS_DEFINE_IMPL(pool_cells_impl, regions::default_pool_cells);
+VOXOPS_DEFINE_IMPL(pool_cells_backward_impl, regions::default_pool_cells_backward);
 
 }  // namespace voxops

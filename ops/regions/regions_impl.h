@@ -17,6 +17,8 @@
 #include <tuple>
 
 #include "voxops/ops/common/batch.h"
+#include "voxops/ops/common/precision.h"
+#include "voxops/ops/regions/cell_pool.h"
 #include "voxops/ops/regions/scene_view.h"
 #include "voxops/registry/device_table.h"
 
@@ -44,28 +46,73 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
     int64_t slots)>
     box_slots_impl;
 
-/// Lists the P pairs of a box and a point in it, by box and then by point. Returns int32 `rows`
-/// [P], the points, and `cells` [P], flat indices into [boxes, *grid] for a `grid` of three sizes.
-/// After a cell's first `capacity` pairs, its others get the cell -1. Waits for the device to learn
-/// P, and calls regions::check_pair_count() before it allocates for them.
-VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
+/// Cuts each box into a `grid` of three sizes, which makes K cells in the order [boxes, *grid].
+/// Each cell reduces the float32 or float64 `features` [rows, C] of its first `capacity` points. A
+/// maximum propagates NaN, and its winner is the lowest row that attains it. Returns:
+///
+/// - `pooled` [K, C], with zeros for an empty cell.
+/// - `counts`, int32 [K]: how many points each cell has used.
+/// - `decisive_rows`, int32, with -1 for an empty cell. For MAX they are the winners [K, C].
+///   Otherwise they are [K, 1], the last row that each cell has used.
+///
+/// A kernel does not wait for the device. The default does.
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     const at::Tensor& points, const at::Tensor& boxes,
     const std::optional<at::Tensor>& point_offsets, const std::optional<at::Tensor>& box_offsets,
-    at::IntArrayRef grid, int64_t capacity)>
-    box_cells_impl;
+    const at::Tensor& features, at::IntArrayRef grid, int64_t capacity, reduce_t reduce)>
+    pool_cells_impl;
 
-/// [P, C]: the rows of the floating `features` [N, C] at the int32 `rows` [P], and zeros where that
-/// is out of range. Does not wait.
-VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::Tensor& rows)>
-    take_rows_impl;
+/// The gradient [rows, C] of pool_cells_impl's features, from `grad` [K, C] and its other results.
+/// A kernel does not wait for the device. The default does.
+VOXOPS_API extern DeviceTable<at::Tensor(
+    const at::Tensor& points, const at::Tensor& boxes,
+    const std::optional<at::Tensor>& point_offsets, const std::optional<at::Tensor>& box_offsets,
+    const at::Tensor& grad, const at::Tensor& counts, const at::Tensor& decisive_rows,
+    at::IntArrayRef grid, reduce_t reduce)>
+    pool_cells_backward_impl;
 
 namespace regions {
 
-/// Throws if there are more than kMaxRows.
-VOXOPS_API void check_pair_count(int64_t pairs);
+inline CellPooling pooling_of(at::IntArrayRef grid, int64_t channels, reduce_t reduce) {
+  return {.grid = {static_cast<int>(grid[0]), static_cast<int>(grid[1]), static_cast<int>(grid[2])},
+          .channels = channels,
+          .reduce = reduce};
+}
 
-inline Xyz<int> grid_of(at::IntArrayRef sizes) {
-  return {static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])};
+/// The results of pool_cells_impl.
+struct PooledCells {
+  at::Tensor pooled;
+  at::Tensor counts;
+  at::Tensor decisive_rows;
+
+  /// Uninitialised ones, from a backend's allocate(shape, dtype).
+  template <class Allocate>
+  PooledCells(const at::Tensor& boxes, at::ScalarType dtype, const CellPooling& pooling,
+              const Allocate& allocate) {
+    const int64_t cells = boxes.numel() / boxes.size(-1) * pooling.cells_per_box();
+    pooled = allocate({cells, pooling.channels}, dtype);
+    counts = allocate({cells}, at::kInt);
+    decisive_rows = allocate({cells, pooling.rows_per_cell()}, at::kInt);
+  }
+
+  template <class Value>
+  CellPoolForward<Value> view(const CellPooling& pooling, const at::Tensor& features,
+                              int64_t capacity) const {
+    return {pooling,
+            static_cast<int>(capacity),
+            features.const_data_ptr<Value>(),
+            pooled.mutable_data_ptr<Value>(),
+            counts.mutable_data_ptr<int32_t>(),
+            decisive_rows.mutable_data_ptr<int32_t>()};
+  }
+};
+
+template <class Value>
+CellPoolBackward<Value> view_backward(const CellPooling& pooling, const at::Tensor& grad,
+                                      const at::Tensor& counts, const at::Tensor& decisive_rows,
+                                      const at::Tensor& features_grad) {
+  return {pooling, grad.const_data_ptr<Value>(), counts.const_data_ptr<int32_t>(),
+          decisive_rows.const_data_ptr<int32_t>(), features_grad.mutable_data_ptr<Value>()};
 }
 
 /// Calls `body` with the scene as a SceneView<float> or a SceneView<double>.
@@ -73,17 +120,12 @@ template <class Body>
 void with_scene(const at::Tensor& points, const at::Tensor& boxes,
                 const std::optional<at::Tensor>& point_offsets,
                 const std::optional<at::Tensor>& box_offsets, const Body& body) {
-  const auto view_as = [&]<class Real>(Real) {
-    return SceneView<Real>{.points = points.const_data_ptr<Real>(),
-                           .boxes = boxes.const_data_ptr<Real>(),
-                           .point_rows = view_samples(points, point_offsets),
-                           .box_rows = view_samples(boxes, box_offsets)};
-  };
-  if (points.scalar_type() == at::kDouble) {
-    body(view_as(double{}));
-  } else {
-    body(view_as(float{}));
-  }
+  with_real_of(points, [&]<class Real>(Real) {
+    body(SceneView<Real>{.points = points.const_data_ptr<Real>(),
+                         .boxes = boxes.const_data_ptr<Real>(),
+                         .point_rows = view_samples(points, point_offsets),
+                         .box_rows = view_samples(boxes, box_offsets)});
+  });
 }
 
 }  // namespace regions

@@ -1,12 +1,7 @@
-// A task takes tiles of points, and tests each against the boxes of its samples.
-
 #include <algorithm>
-#include <vector>
 
-#include "regions/point_tile.h"
-#include "regions/scene_team.h"
+#include "regions/meet_tiles.h"
 #include "support/memory.h"
-#include "support/simd.h"
 #include "voxops/ops/regions/regions_impl.h"
 #include "voxops/registry/registration.h"
 
@@ -14,44 +9,6 @@ namespace voxops::cpu {
 namespace {
 
 using at::Tensor;
-
-/// For each tile, calls start(tile), and then meet(tile, box's frame, its sample's points, its
-/// number in results) for each box of the tile's samples in ascending order.
-template <class Real, class Start, class Meet>
-void meet_tiles_with_boxes(const regions::SceneView<Real>& scene, const Start& start,
-                           const Meet& meet) {
-  std::vector<regions::BoxFrame<Real>> frames(scene.box_rows.rows);
-  const auto meet_boxes = [&](const PointTile<Real>& tile) {
-    const SampleRows& points = scene.point_rows;
-    for (int sample = points.first_reaching(tile.rows().begin);
-         sample < points.samples && points.start_of(sample) < tile.rows().end; ++sample) {
-      const RowSpan candidates = points.of(sample);
-      const RowSpan boxes = scene.box_rows.of(sample);
-      const int zero = scene.box_rows.zero_of(sample);
-      for (int box = boxes.begin; box < boxes.end; ++box) {
-        meet(tile, frames[box], candidates, box - zero);
-      }
-    }
-  };
-  with_scene_team(scene, [&] {
-    Chunks(scene.box_rows.rows, /*cost=*/40).for_each([&](Chunk chunk) {
-      for (int box = chunk.begin; box < chunk.end; ++box) {
-        frames[box] = regions::BoxFrame<Real>::of(scene.box(box));
-      }
-    });
-    const int tiles = PointTile<Real>::count_for(scene.point_rows.rows);
-    Chunks(tiles, /*cost=*/500 + 30 * rows_per_sample(scene.box_rows)).for_each([&](Chunk chunk) {
-      vectorized([&] {
-        PointTile<Real> tile;
-        for (int number = chunk.begin; number < chunk.end; ++number) {
-          tile.load(scene, number);
-          start(tile);
-          meet_boxes(tile);
-        }
-      });
-    });
-  });
-}
 
 Tensor first_box(const Tensor& points, const Tensor& boxes,
                  const std::optional<Tensor>& point_offsets,
@@ -62,7 +19,7 @@ Tensor first_box(const Tensor& points, const Tensor& boxes,
     meet_tiles_with_boxes(
         scene,
         [=](const auto& tile) { std::fill_n(first + tile.rows().begin, tile.rows().size(), -1); },
-        [=](const auto& tile, const auto& frame, RowSpan candidates, int box) {
+        [=](const auto& tile, const auto& frame, RowSpan candidates, int /*row*/, int box) {
           // As unsigned numbers, all boxes are lower than the -1 of a point that has none yet.
           auto* lowest = reinterpret_cast<uint32_t*>(first + tile.rows().begin);
           tile.test(frame, candidates, [=](int lane, bool inside) {
@@ -85,7 +42,7 @@ void fill_box_mask(const Tensor& points, const Tensor& boxes, Flag* mask) {
         [=](const auto& tile) {
           std::fill_n(mask + tile.rows().begin * columns, tile.rows().size() * columns, Flag{0});
         },
-        [=](const auto& tile, const auto& frame, RowSpan candidates, int box) {
+        [=](const auto& tile, const auto& frame, RowSpan candidates, int /*row*/, int box) {
           tile.for_each_inside(frame, candidates,
                                [=](int row) { mask[row * columns + box] = Flag{1}; });
         });

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <memory>
-#include <numeric>
-#include <vector>
 
+#include "regions/meet_tiles.h"
 #include "regions/point_tile.h"
 #include "regions/scene_team.h"
 #include "support/memory.h"
@@ -47,14 +46,14 @@ class TiledScene {
     });
   }
 
-  int count_points(int box, const Frame& frame) const {
+  /// Calls visit(row) for the box's points, in order.
+  template <class Visit>
+  void for_each_point(int box, const Frame& frame, const Visit& visit) const {
     const RowSpan candidates = scene_.points_beside(box);
-    int count = 0;
     for (int tile = candidates.begin / Tile::kRows; tile < Tile::count_for(candidates.end);
          ++tile) {
-      tiles_[tile].test(frame, candidates, [&](int /*lane*/, bool inside) { count += inside; });
+      tiles_[tile].for_each_inside(frame, candidates, visit);
     }
-    return count;
   }
 
   /// Writes the rows of the box's first points, `most` at most. Returns how many it wrote.
@@ -100,62 +99,92 @@ std::tuple<Tensor, Tensor> box_slots(const Tensor& points, const Tensor& boxes,
   return {rows, counts};
 }
 
-/// Gives -1 to each of a box's `cells` that `capacity` earlier ones equal. They lie in `of_box`.
-void drop_cell_overflow(int32_t* cells, int count, RowSpan of_box, int64_t capacity) {
-  if (count <= capacity) {
-    return;
-  }
-  std::vector<int> taken(of_box.size());
-  for (int pair = 0; pair < count; ++pair) {
-    if (taken[cells[pair] - of_box.begin]++ >= capacity) {
-      cells[pair] = -1;
-    }
-  }
-}
-
-template <class Real>
-std::tuple<Tensor, Tensor> list_box_cells(const regions::SceneView<Real>& scene,
-                                          regions::Xyz<int> grid, int64_t capacity) {
+template <class Real, class Value>
+void pool_each_box(const regions::SceneView<Real>& scene,
+                   const regions::CellPoolForward<Value>& pool) {
   const TiledScene tiled(scene);
-  std::vector<int64_t> starts(scene.box_rows.rows + 1);
-  tiled.for_each_box(
-      [&](int box, const auto& frame) { starts[box + 1] = tiled.count_points(box, frame); });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  regions::check_pair_count(starts.back());
-
-  const Tensor rows = allocate({starts.back()}, at::kInt);
-  const Tensor cells = allocate({starts.back()}, at::kInt);
-  int32_t* all_rows = rows.mutable_data_ptr<int32_t>();
-  int32_t* all_cells = cells.mutable_data_ptr<int32_t>();
-  const int volume = grid.x * grid.y * grid.z;
-  tiled.for_each_box([&](int box, const auto& frame) {
-    int32_t* row_of = all_rows + starts[box];
-    int32_t* cell_of = all_cells + starts[box];
-    const int count =
-        tiled.list_points(box, frame, static_cast<int>(starts[box + 1] - starts[box]), row_of);
-    for (int pair = 0; pair < count; ++pair) {
-      cell_of[pair] = box * volume + frame.cell_of(scene.point(row_of[pair]), grid);
+  const int64_t cells = pool.cells_per_box();
+  tiled.for_each_box([&](int box, const regions::BoxFrame<Real>& frame) {
+    const int64_t first_cell = box * cells;
+    std::fill_n(pool.pooled + first_cell * pool.channels, cells * pool.channels, Value{0});
+    std::fill_n(pool.counts + first_cell, cells, 0);
+    std::fill_n(pool.decisive_rows + first_cell * pool.rows_per_cell(),
+                cells * pool.rows_per_cell(), -1);
+    tiled.for_each_point(box, frame, [&](int row) {
+      const int64_t cell = first_cell + frame.cell_of(scene.point(row), pool.grid);
+      if (const int earlier = pool.counts[cell]; earlier < pool.capacity) {
+        for (int64_t channel = 0; channel < pool.channels; ++channel) {
+          pool.add(cell, channel, earlier, &row, 1);
+        }
+        pool.count(cell, earlier, &row, 1);
+      }
+    });
+    for (int64_t cell = 0; pool.reduce == MEAN && cell < cells; ++cell) {
+      pool.divide_by_count(first_cell + cell);
     }
-    drop_cell_overflow(cell_of, count, {box * volume, (box + 1) * volume}, capacity);
   });
-  return {rows, cells};
 }
 
-std::tuple<Tensor, Tensor> box_cells(const Tensor& points, const Tensor& boxes,
-                                     const std::optional<Tensor>& point_offsets,
-                                     const std::optional<Tensor>& box_offsets, at::IntArrayRef grid,
-                                     int64_t capacity) {
-  std::tuple<Tensor, Tensor> pairs;
+std::tuple<Tensor, Tensor, Tensor> pool_cells(const Tensor& points, const Tensor& boxes,
+                                              const std::optional<Tensor>& point_offsets,
+                                              const std::optional<Tensor>& box_offsets,
+                                              const Tensor& features, at::IntArrayRef grid,
+                                              int64_t capacity, reduce_t reduce) {
+  const regions::CellPooling pooling = regions::pooling_of(grid, features.size(1), reduce);
+  const regions::PooledCells result(
+      boxes, features.scalar_type(), pooling,
+      [](at::IntArrayRef shape, at::ScalarType dtype) { return allocate(shape, dtype); });
   regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
-    with_scene_team(scene,
-                    [&] { pairs = list_box_cells(scene, regions::grid_of(grid), capacity); });
+    with_real_of(features, [&]<class Value>(Value) {
+      const auto pool = result.view<Value>(pooling, features, capacity);
+      with_scene_team(scene, [&] { pool_each_box(scene, pool); });
+    });
   });
-  return pairs;
+  return {result.pooled, result.counts, result.decisive_rows};
+}
+
+/// A task owns the points of its tiles, and adds to each in the order of the boxes.
+template <class Real, class Value>
+void share_out_cells(const regions::SceneView<Real>& scene,
+                     const regions::CellPoolBackward<Value>& pool) {
+  const int64_t channels = pool.channels;
+  meet_tiles_with_boxes(
+      scene,
+      [&](const PointTile<Real>& tile) {
+        std::fill_n(pool.features_grad + tile.rows().begin * channels,
+                    tile.rows().size() * channels, Value{0});
+      },
+      [&](const PointTile<Real>& tile, const regions::BoxFrame<Real>& frame, RowSpan candidates,
+          int box, int /*number*/) {
+        tile.for_each_inside(frame, candidates, [&](int row) {
+          const int cell = box * pool.cells_per_box() + frame.cell_of(scene.point(row), pool.grid);
+          for (int64_t channel = 0; channel < channels; ++channel) {
+            pool.features_grad[row * channels + channel] += pool.share(cell, channel, row);
+          }
+        });
+      });
+}
+
+Tensor pool_cells_backward(const Tensor& points, const Tensor& boxes,
+                           const std::optional<Tensor>& point_offsets,
+                           const std::optional<Tensor>& box_offsets, const Tensor& grad,
+                           const Tensor& counts, const Tensor& decisive_rows, at::IntArrayRef grid,
+                           reduce_t reduce) {
+  const regions::CellPooling pooling = regions::pooling_of(grid, grad.size(1), reduce);
+  Tensor result = allocate({points.numel() / 3, pooling.channels}, grad.scalar_type());
+  regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
+    with_real_of(grad, [&]<class Value>(Value) {
+      share_out_cells(scene,
+                      regions::view_backward<Value>(pooling, grad, counts, decisive_rows, result));
+    });
+  });
+  return result;
 }
 
 }  // namespace
 
 REGISTER_DEVICE_IMPL(box_slots_impl, CPU, box_slots);
-REGISTER_DEVICE_IMPL(box_cells_impl, CPU, box_cells);
+REGISTER_DEVICE_IMPL(pool_cells_impl, CPU, pool_cells);
+REGISTER_DEVICE_IMPL(pool_cells_backward_impl, CPU, pool_cells_backward);
 
 }  // namespace voxops::cpu

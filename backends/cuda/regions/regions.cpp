@@ -47,45 +47,43 @@ std::tuple<Tensor, Tensor> box_slots(const Tensor& points, const Tensor& boxes,
   return {rows, counts};
 }
 
-std::tuple<Tensor, Tensor> box_cells(const Tensor& points, const Tensor& boxes,
-                                     const std::optional<Tensor>& point_offsets,
-                                     const std::optional<Tensor>& box_offsets, at::IntArrayRef grid,
-                                     int64_t capacity) {
+std::tuple<Tensor, Tensor, Tensor> pool_cells(const Tensor& points, const Tensor& boxes,
+                                              const std::optional<Tensor>& point_offsets,
+                                              const std::optional<Tensor>& box_offsets,
+                                              const Tensor& features, at::IntArrayRef grid,
+                                              int64_t capacity, reduce_t reduce) {
   Context context;
-  Tensor rows;
-  Tensor cells;
-  regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
-    const int64_t shares = int64_t{scene.box_rows.rows} * kSharesPerBox;
-    const Tensor counts = allocate({shares}, at::kLong);
-    launch_count_box_shares(context, scene, counts.mutable_data_ptr<int64_t>());
-    const Tensor ends = counts.cumsum(0);
-    const int64_t* share_ends = ends.const_data_ptr<int64_t>();
-    const int pairs = shares == 0 ? 0 : fetch_pair_count(context, share_ends + shares - 1);
-    regions::check_pair_count(pairs);
-    rows = allocate({pairs}, at::kInt);
-    cells = allocate({pairs}, at::kInt);
-    launch_box_cells(context, scene,
-                     {.share_ends = share_ends,
-                      .grid = regions::grid_of(grid),
-                      .capacity = static_cast<int>(capacity),
-                      .pairs = pairs,
-                      .rows = rows.mutable_data_ptr<int32_t>(),
-                      .cells = cells.mutable_data_ptr<int32_t>()});
-  });
-  return {rows, cells};
+  const regions::CellPooling pooling = regions::pooling_of(grid, features.size(1), reduce);
+  const regions::PooledCells result(
+      boxes, features.scalar_type(), pooling,
+      [](at::IntArrayRef shape, at::ScalarType dtype) { return allocate(shape, dtype); });
+  const auto launch = [&]<class Real>(const regions::SceneView<Real>& scene) {
+    with_real_of(features, [&]<class Value>(Value) {
+      CellPoolLaunchers<Real, Value>::forward(context, scene,
+                                              result.view<Value>(pooling, features, capacity));
+    });
+  };
+  regions::with_scene(points, boxes, point_offsets, box_offsets, launch);
+  return {result.pooled, result.counts, result.decisive_rows};
 }
 
-Tensor take_rows(const Tensor& features, const Tensor& rows) {
+Tensor pool_cells_backward(const Tensor& points, const Tensor& boxes,
+                           const std::optional<Tensor>& point_offsets,
+                           const std::optional<Tensor>& box_offsets, const Tensor& grad,
+                           const Tensor& counts, const Tensor& decisive_rows, at::IntArrayRef grid,
+                           reduce_t reduce) {
   Context context;
-  Tensor output = allocate({rows.size(0), features.size(1)}, features.scalar_type());
-  launch_take_rows(context, {.type = float_type_of(features),
-                             .features = features.const_data_ptr(),
-                             .feature_rows = rows_of(features),
-                             .channels = features.size(1),
-                             .sources = rows.const_data_ptr<int32_t>(),
-                             .rows = rows_of(rows),
-                             .output = output.mutable_data_ptr()});
-  return output;
+  const regions::CellPooling pooling = regions::pooling_of(grid, grad.size(1), reduce);
+  Tensor result = allocate({points.numel() / 3, pooling.channels}, grad.scalar_type());
+  const auto launch = [&]<class Real>(const regions::SceneView<Real>& scene) {
+    with_real_of(grad, [&]<class Value>(Value) {
+      CellPoolLaunchers<Real, Value>::backward(
+          context, scene,
+          regions::view_backward<Value>(pooling, grad, counts, decisive_rows, result));
+    });
+  };
+  regions::with_scene(points, boxes, point_offsets, box_offsets, launch);
+  return result;
 }
 
 }  // namespace
@@ -93,7 +91,7 @@ Tensor take_rows(const Tensor& features, const Tensor& rows) {
 REGISTER_DEVICE_IMPL(first_box_impl, CUDA, first_box);
 REGISTER_DEVICE_IMPL(box_mask_impl, CUDA, box_mask);
 REGISTER_DEVICE_IMPL(box_slots_impl, CUDA, box_slots);
-REGISTER_DEVICE_IMPL(box_cells_impl, CUDA, box_cells);
-REGISTER_DEVICE_IMPL(take_rows_impl, CUDA, take_rows);
+REGISTER_DEVICE_IMPL(pool_cells_impl, CUDA, pool_cells);
+REGISTER_DEVICE_IMPL(pool_cells_backward_impl, CUDA, pool_cells_backward);
 
 }  // namespace voxops::cuda

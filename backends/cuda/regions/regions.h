@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "support/context.h"
+#include "voxops/ops/regions/cell_pool.h"
 #include "voxops/ops/regions/scene_view.h"
 
 namespace voxops::cuda {
@@ -33,40 +34,13 @@ template <class Real>
 void launch_box_slots(Context& context, const regions::SceneView<Real>& scene,
                       const BoxSlotsOutput& output);
 
-/// The points that a box is tested against are cut into so many consecutive shares, one for a warp.
-inline constexpr int kSharesPerBox = 16;
-
-/// Fills `counts` [boxes, kSharesPerBox] with the number of points that the box holds in each.
-template <class Real>
-void launch_count_box_shares(Context& context, const regions::SceneView<Real>& scene,
-                             int64_t* counts);
-
-/// Waits for a count in device memory, and returns it, or INT32_MAX if it is larger.
-int fetch_pair_count(Context& context, const int64_t* count);
-
-struct BoxCellsArguments {
-  const int64_t* share_ends;  ///< the running sum of launch_count_box_shares()'s counts
-  regions::Xyz<int> grid;
-  int capacity;
-  int pairs;
-  int32_t* rows;
-  int32_t* cells;
+/// For positions of the type Real, and features of the type Value.
+template <class Real, class Value>
+struct CellPoolLaunchers {
+  static void forward(Context& context, const regions::SceneView<Real>& scene,
+                      const regions::CellPoolForward<Value>& pool);
+  static void backward(Context& context, const regions::SceneView<Real>& scene,
+                       const regions::CellPoolBackward<Value>& pool);
 };
-
-template <class Real>
-void launch_box_cells(Context& context, const regions::SceneView<Real>& scene,
-                      const BoxCellsArguments& arguments);
-
-struct TakeRowsArguments {
-  FloatType type;
-  const void* features;
-  int feature_rows;
-  int64_t channels;
-  const int32_t* sources;  ///< the row of the features for each row of the output
-  int rows;
-  void* output;
-};
-
-void launch_take_rows(Context& context, const TakeRowsArguments& arguments);
 
 }  // namespace voxops::cuda

@@ -150,12 +150,6 @@ def test_num_points_is_limited(count):
         voxops.roi_point_pool(torch.zeros(4, 3), torch.zeros(4, 2), torch.zeros(2, 7), count)
 
 
-def test_too_many_pairs_are_refused():
-    points, boxes = torch.zeros(2**15 + 1, 3), floats([CUBE] * 2**15, "cpu")
-    with pytest.raises(RuntimeError, match="the boxes must hold at most 1073741824 points"):
-        voxops.roi_aware_pool(points, points, boxes, 1)
-
-
 def test_an_exported_program_takes_other_sizes():
     class Head(torch.nn.Module):
         def forward(self, points, boxes):
@@ -170,12 +164,13 @@ def test_an_exported_program_takes_other_sizes():
     assert_same_bits(program.run_decompositions().module()(*inputs), Head()(*inputs))
 
 
-def test_all_but_roi_aware_pooling_can_be_captured(cuda):
+def test_all_can_be_captured(cuda):
     points, boxes = torch.randn(2, 3000, 3, device=cuda), torch.rand(2, 20, 7, device=cuda) + 0.5
 
     def call():
         tests = voxops.points_in_boxes(points, boxes), voxops.points_in_boxes_mask(points, boxes)
-        return [*tests, *voxops.roi_point_pool(points, points, boxes, 40)]
+        cells = voxops.roi_aware_pool(points, points, boxes, 3)
+        return [*tests, cells, *voxops.roi_point_pool(points, points, boxes, 40)]
 
     call()
     graph = torch.cuda.CUDAGraph()

@@ -1,5 +1,6 @@
 """Points in boxes, and the pooling of their features."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.library import register_fake
 
 from voxops._runtime.arguments import Ints, as_ints
-from voxops._runtime.fake import Tensors, data_dependent_size, empty
+from voxops._runtime.fake import Tensors, empty
 from voxops._runtime.native import ops
 
 
@@ -65,7 +66,7 @@ def roi_aware_pool(
 ) -> Tensor:
     """Cut each box into equal cells, and reduce the features of each cell's points.
 
-    Waits for the device to learn how many points the boxes hold, so a CUDA graph cannot capture it.
+    Does not wait for a CUDA device, and can be captured.
 
     Args:
         points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
@@ -148,19 +149,19 @@ def _box_slots(
     return empty(counts, *counts.shape, slots), counts
 
 
-@register_fake("voxops::_box_cells")
-def _box_cells(
-    points: Tensor,
-    boxes: Tensor,
-    point_offsets: Tensor | None,
-    box_offsets: Tensor | None,
-    grid: Sequence[int],
-    capacity: int,
+@register_fake("voxops::_roi_aware_pool")
+def _roi_aware_pool(
+    points: Tensor, features: Tensor, boxes: Tensor, grid: Sequence[int], reduce: str, *_: object
 ) -> Tensors:
-    pairs = data_dependent_size(points.numel() * boxes.numel())
-    return empty(points, pairs, dtype=torch.int32), empty(points, pairs, dtype=torch.int32)
+    channels = features.shape[-1]
+    cells = math.prod([*boxes.shape[:-1], *grid])
+    counts = empty(points, cells, dtype=torch.int32)
+    decisive_rows = empty(counts, cells, channels if reduce == "max" else 1)
+    return empty(features, *boxes.shape[:-1], *grid, channels), counts, decisive_rows
 
 
-@register_fake("voxops::_take_rows")
-def _take_rows(features: Tensor, rows: Tensor) -> Tensor:
-    return empty(features, rows.shape[0], features.shape[1])
+@register_fake("voxops::_roi_aware_pool_backward")
+def _roi_aware_pool_backward(
+    grad: Tensor, counts: Tensor, decisive_rows: Tensor, points: Tensor, *_: object
+) -> Tensor:
+    return empty(grad, *points.shape[:-1], grad.shape[-1])

@@ -45,13 +45,65 @@ TEST(PointsInBoxes, KeepsSamplesApart) {
   EXPECT_EQ(ints(points_in_boxes(points, boxes, offsets)), (Ints{0, -1, 3, -1}));
 }
 
-TEST(BoxCells, ListsPairsByBoxAndDropsWhatOverflows) {
+TEST(PoolCells, RecordsTheRowsThatItsGradientNeeds) {
   for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
     const at::Tensor points = points_along_x({1, -1, 1, 7, 1}, dtype).unsqueeze(0);
     const at::Tensor boxes = boxes_along_x({{0, 4}, {20, 1}, {4, 8}}, dtype).unsqueeze(0);
-    const auto [rows, cells] = box_cells_impl(points, boxes, {}, {}, {2, 1, 1}, /*capacity=*/2);
-    EXPECT_EQ(ints(rows), (Ints{0, 1, 2, 4, 0, 2, 3, 4}));
-    EXPECT_EQ(ints(cells), (Ints{1, 0, 1, -1, 4, 4, 5, -1}));
+    const at::Tensor features = make({3, -4, 5, 6, 9}, dtype, 1);
+    const at::Tensor grad = make({1, 2, 4, 8, 16, 32}, dtype, 1);
+    const auto check = [&](reduce_t reduce, const Reals& want, const Reals& want_grad) {
+      const auto [pooled, counts, rows] =
+          pool_cells_impl(points, boxes, {}, {}, features, {2, 1, 1}, /*capacity=*/2, reduce);
+      EXPECT_EQ(reals(pooled), want);
+      EXPECT_EQ(ints(counts), (Ints{1, 2, 0, 0, 2, 1}));
+      EXPECT_EQ(ints(rows), (Ints{1, 2, -1, -1, 2, 3}));
+      EXPECT_EQ(reals(pool_cells_backward_impl(points, boxes, {}, {}, grad, counts, rows, {2, 1, 1},
+                                               reduce)),
+                want_grad);
+    };
+    check(MAX, {-4, 5, 0, 0, 5, 6}, {0, 1, 18, 32, 0});
+    check(MEAN, {-4, 4, 0, 0, 4, 6}, {9, 1, 9, 32, 0});
+    check(SUM, {-4, 8, 0, 0, 8, 6}, {18, 1, 18, 32, 0});
+  }
+}
+
+TEST(PoolCells, TakesMorePointsThanABlockListsAtOnce) {
+  constexpr int kPoints = 13000;
+  constexpr int kCells = 8;
+  constexpr int kChannels = 9;
+  const at::Tensor xs = random(0, kCells + 2, {kPoints}, at::kFloat);
+  Reals places = reals(xs);
+  for (double& place : places) {
+    place += 0.5;
+  }
+  const at::Tensor points = points_along_x(places, at::kFloat).unsqueeze(0);
+  const at::Tensor boxes = boxes_along_x({{kCells / 2.0, kCells}}, at::kFloat).unsqueeze(0);
+  const at::Tensor features = random(-999, 999, {kPoints, kChannels}, at::kDouble);
+  const Ints cell_of = ints(xs);
+  const Reals values = reals(features);
+  for (const int capacity : {0, 700, kPoints}) {
+    Ints counts(kCells);
+    Reals sums(size_t{kCells} * kChannels);
+    Reals maxima = sums;
+    for (int row = 0; row < kPoints; ++row) {
+      const int64_t cell = cell_of[row];
+      if (cell >= kCells || counts[cell] == capacity) {
+        continue;
+      }
+      for (int channel = 0; channel < kChannels; ++channel) {
+        const double value = values[row * kChannels + channel];
+        double& maximum = maxima[cell * kChannels + channel];
+        maximum = counts[cell] == 0 ? value : std::max(maximum, value);
+        sums[cell * kChannels + channel] += value;
+      }
+      ++counts[cell];
+    }
+    for (const reduce_t reduce : {SUM, MAX}) {
+      const auto got =
+          pool_cells_impl(points, boxes, {}, {}, features, {kCells, 1, 1}, capacity, reduce);
+      EXPECT_EQ(reals(std::get<0>(got)), reduce == SUM ? sums : maxima);
+      EXPECT_EQ(ints(std::get<1>(got)), counts);
+    }
   }
 }
 
@@ -75,19 +127,6 @@ TEST(BoxSlots, KeepsRowOrderAmongManyPoints) {
     }
   }
   EXPECT_EQ(ints(std::get<0>(box_slots_impl(points, boxes, {}, {}, kSlots))), want);
-}
-
-TEST(TakeRows, GivesZerosForGapsAtAnyWidthAndAlignment) {
-  for (const at::ScalarType dtype : kFloatTypes) {
-    for (const int64_t channels : {1, 8, 133}) {
-      const at::Tensor steps = random(1, 9, {1, channels}, dtype);
-      const at::Tensor features = make({2, 4}, dtype, 1).mul(steps);
-      const at::Tensor rows = make({1, -1, 0, 2, 1}, at::kInt).repeat({500});
-      const Reals want = reals(make({4, 0, 2, 0, 4}, dtype, 1).mul(steps).repeat({500, 1}));
-      EXPECT_EQ(reals(take_rows_impl(features, rows)), want);
-      EXPECT_EQ(reals(take_rows_impl(unaligned(features), rows)), want);
-    }
-  }
 }
 
 TEST(RoiPool, ReducesCellsAndRepeatsPoints) {

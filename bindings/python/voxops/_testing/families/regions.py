@@ -183,9 +183,11 @@ def borders_follow_the_one_formula(t: Trial) -> None:
     want = np.where(inside, np.ravel_multi_index(tuple(cells.T), GRID, mode="clip"), -1)
 
     t.equal(voxops.points_in_boxes_mask(t.put(points), t.put(box))[:, 0], inside)
-    rows, got = ops._box_cells.default(t.put(points), t.put(box), None, None, GRID, len(points))
-    t.equal(rows, inside.nonzero()[0], torch.int32)
-    t.equal(got, want[inside], torch.int32)
+    # If each cell's gradient is its number plus 1, a point's gradient tells its cell.
+    ones = t.put(torch.ones(len(points), 1)).requires_grad_()
+    pooled = voxops.roi_aware_pool(t.put(points), ones, t.put(box), GRID, "sum")
+    numbers = t.put(torch.arange(1.0, pooled.numel() + 1).view(pooled.shape))
+    t.equal(torch.autograd.grad(pooled, ones, numbers)[0][:, 0], want + 1, torch.float32)
 
 
 @case("regions", column=range(7))
@@ -270,12 +272,11 @@ def _box_slots(s: Scene) -> Calls:
         yield {**NO_OFFSETS, **scene, "slots": 5}
 
 
-@samples(ops._box_cells.default)
-def _box_cells(s: Scene) -> Calls:
-    for scene in scenes(s, ("stacked", "single")):
-        yield {**NO_OFFSETS, **scene, "grid": [2, 1, 2], "capacity": 3}
-
-
-@samples(ops._take_rows.default)
-def _take_rows(s: Scene) -> Calls:
-    yield {"features": s.leaf(s.rows, 4), "rows": s.put(s.ints(-1, s.rows + 1, s.rows + 3))}
+@samples(ops._roi_aware_pool_backward.default)
+def _roi_aware_pool_backward(s: Scene) -> Calls:
+    for scene, reduce, cap in zip(with_features(s), ("max", "mean"), (None, 2), strict=True):
+        options = {**NO_OFFSETS, **scene, "grid": [2, 1, 2], "reduce": reduce, "max_points": cap}
+        pooled, counts, decisive_rows = ops._roi_aware_pool.default(**options)
+        del options["features"]
+        grad = s.leaf(*pooled.shape)
+        yield {"grad": grad, "counts": counts, "decisive_rows": decisive_rows, **options}
