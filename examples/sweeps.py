@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import voxops
 from voxops._tools.demo.street import generate_street, street_cars
@@ -26,10 +26,9 @@ def generate(seed: int) -> Sweep:
     points = torch.from_numpy(generate_street(beams=32, steps=1024, seed=seed))
     points = points[points[:, :2].norm(dim=1) < RADIUS]
     cars = torch.from_numpy(street_cars(seed))
-    # Noise puts half of a car's points just outside it, so each point counts as a 10 cm cube.
-    cubes = nn.functional.pad(points[:, :3], (0, 4))
-    cubes[:, 3:6] = 0.1
-    hits = voxops.box_overlap(cars, cubes).count_nonzero(dim=1)
+    # Noise puts half of a car's points just outside it, so the boxes grow by 5 cm on every side.
+    grown = cars + torch.tensor([0, 0, 0, 0.1, 0.1, 0.1, 0])
+    hits = voxops.points_in_boxes_mask(points[:, :3], grown).sum(0)
     return Sweep(points, cars[hits >= FEWEST_POINTS])
 
 
