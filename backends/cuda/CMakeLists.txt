@@ -49,8 +49,9 @@ set_target_properties(voxops_backend_cuda PROPERTIES
 # These two compile slowly, so they stay out of the batch and can be built beside it.
 set_source_files_properties(convolution/gather_product.cu convolution/weight_gradient.cu
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Overlaps decide which boxes are kept, so each of their steps must round as it does on the CPU.
-set_source_files_properties(boxes/nms.cu boxes/overlap.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
+# Overlaps and distances decide which rows are chosen, so each step must round as it does on the CPU.
+set_source_files_properties(boxes/nms.cu boxes/overlap.cu points/block_sampling.cu
+  points/round_sampling.cu points/search.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
 target_include_directories(voxops_backend_cuda PRIVATE .)
 string(REPLACE ";" " " built_for "${capabilities}")
 set_source_files_properties(support/context.cpp PROPERTIES

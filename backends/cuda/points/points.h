@@ -1,0 +1,72 @@
+#pragma once
+
+// The templates exist for float and double. The contracts are in ops/points.
+
+#include <array>
+#include <cstdint>
+
+#include "support/context.h"
+#include "voxops/ops/common/sample_rows.h"
+#include "voxops/ops/points/distance.h"
+
+namespace voxops::cuda {
+
+/// A batch of points, with a row of `columns` numbers for each.
+template <class Real>
+struct PointBatch {
+  const Real* data;
+  int columns;
+  SampleRows rows;
+
+  /// Only for clouds of up to three columns.
+  constexpr points::Position<Real> position(int64_t row) const {
+    return points::Position<Real>::of(data + row * columns, columns);
+  }
+};
+
+/// The result of sampling, and which of its entries each sample fills.
+struct Picks {
+  int32_t* rows;
+  SampleRows slots;
+};
+
+/// Sampling with one block for each sample, which visits all of its points for every pick.
+template <class Real>
+void launch_block_sampling(Context& context, const PointBatch<Real>& cloud, const Picks& picks);
+
+/// The same, with a row of each sample's square matrix of `distances` in place of a position.
+template <class Real>
+void launch_matrix_sampling(Context& context, const PointBatch<Real>& distances,
+                            const Picks& picks);
+
+/// Sampling by the whole device, many picks at a time.
+template <class Real>
+void launch_round_sampling(Context& context, const PointBatch<Real>& cloud, const Picks& picks);
+
+template <class Real>
+struct Search {
+  PointBatch<Real> points;
+  PointBatch<Real> queries;
+  int k;
+  int32_t* rows;  ///< [queries, k]
+};
+
+template <class Real>
+void launch_nearest_neighbors(Context& context, const Search<Real>& search, Real* distances);
+
+template <class Real>
+void launch_ball_query(Context& context, const Search<Real>& search, points::Shell<Real> shell);
+
+/// The table of a voxel query, and where each query looks in it.
+struct VoxelWindows {
+  const int32_t* table;
+  std::array<int64_t, 4> table_shape;
+  const int32_t* cells;
+  std::array<int64_t, 3> reach;  ///< each below 2^32
+};
+
+template <class Real>
+void launch_voxel_query(Context& context, const Search<Real>& search, const VoxelWindows& windows,
+                        Real radius);
+
+}  // namespace voxops::cuda
