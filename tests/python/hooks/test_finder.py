@@ -80,6 +80,12 @@ def test_a_real_package_wins_and_gains_nothing(tmp_path):
         importlib.import_module("spconv.utils")
 
 
+def test_a_finder_of_the_old_protocol_is_passed_over():
+    sys.meta_path.append(object())
+    voxops.install()
+    assert importlib.import_module("spconv.pytorch") is voxops.spconv
+
+
 def test_a_bare_folder_is_no_real_package(tmp_path):
     (tmp_path / "spconv").mkdir()
     voxops.install()

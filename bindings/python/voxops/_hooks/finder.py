@@ -124,8 +124,13 @@ class Finder:
             path = getattr(self._search(parent), "submodule_search_locations", None)
             return PathFinder.find_spec(child, list(path or []))
         path = getattr(sys.modules[parent], "__path__", []) if parent else None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        return next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
+        for finder in sys.meta_path:
+            # Old packages, such as copies of six, add finders of a protocol that Python dropped.
+            if finder is not self and hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, path)
+                if spec is not None:
+                    return spec
+        return None
 
 
 # A process has one finder. If start-up has made it, the package takes that one over.

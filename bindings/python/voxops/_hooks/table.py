@@ -66,7 +66,9 @@ SERVED = {
     "MinkowskiFunctional": "voxops.minkowski.MinkowskiFunctional",
     # mmdetection3d
     "mmcv._ext": "voxops._hooks.mmcv.extension",
+    "projects.BEVFusion.bevfusion.ops.bev_pool.bev_pool_ext": "voxops._hooks.pcdet.bev_pool",
     "projects.BEVFusion.bevfusion.ops.voxel.voxel_layer": "voxops._hooks.mmdet3d.voxel_layer",
+    "projects.DSVT.dsvt.ops.ingroup_inds.ingroup_inds_cuda": "voxops._hooks.pcdet.ingroup_inds",
     # OpenPCDet
     "pcdet.version": "voxops._hooks.pcdet.version",
     "pcdet.ops.bev_pool.bev_pool_ext": "voxops._hooks.pcdet.bev_pool",
@@ -88,6 +90,7 @@ SERVED = {
 
 # From the name of a real module to what is replaced in it.
 WRAPPERS = {
+    "mmcv.ops.assign_score_withk": _mmcv("assign_score_withk"),
     "mmcv.ops.ball_query": _mmcv("ball_query"),
     "mmcv.ops.box_iou_rotated": _mmcv("box_iou_rotated"),
     "mmcv.ops.chamfer_distance": _mmcv("chamfer_distance"),
@@ -98,6 +101,8 @@ WRAPPERS = {
     "mmcv.ops.furthest_point_sample": _mmcv(
         "furthest_point_sample furthest_point_sample_with_dist"
     ),
+    "mmcv.ops.gather_points": _mmcv("gather_points"),
+    "mmcv.ops.group_points": _mmcv("GroupAll QueryAndGroup grouping_operation"),
     "mmcv.ops.iou3d": _mmcv(
         "boxes_iou3d boxes_iou_bev boxes_overlap_bev nms3d nms3d_normal nms_bev nms_normal_bev"
     ),
@@ -119,6 +124,7 @@ WRAPPERS = {
     "mmcv.ops.sparse_modules": _mmcv("SparseModule SparseSequential"),
     "mmcv.ops.sparse_pool": _mmcv("SparseMaxPool2d SparseMaxPool3d"),
     "mmcv.ops.sparse_structure": _mmcv("SparseConvTensor"),
+    "mmcv.ops.three_interpolate": _mmcv("three_interpolate"),
     "mmcv.ops.three_nn": _mmcv("three_nn"),
     "mmcv.ops.voxelize": _mmcv("Voxelization voxelization"),
     # OpenPCDet
