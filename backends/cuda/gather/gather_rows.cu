@@ -34,28 +34,39 @@ struct PackedPoints {
   }
 };
 
+/// With odd widths this kernel is bound by its arithmetic, so only the block's first item is found
+/// with 64 bits.
 template <class Values>
-__global__ void copy_gathered_rows(PackedPoints<Values> source, Values* output) {
-  const int64_t items = source.items();
-  const int64_t first = int64_t{blockIdx.x} * kGatherLoadsInFlight * kBlockThreads + threadIdx.x;
-  const auto item_at = [=](int step) { return first + step * kBlockThreads; };
+__global__ void copy_gathered_rows(PackedPoints<Values> source, Divisor packs_per_row,
+                                   Values* output) {
+  constexpr int kItemsPerBlock = kGatherLoadsInFlight * kBlockThreads;
+  const int64_t first_item = int64_t{blockIdx.x} * kItemsPerBlock;
+  const auto items = static_cast<int>(min(source.items() - first_item, int64_t{kItemsPerBlock}));
+  const auto first_result = static_cast<int>(first_item / source.packs);
+  const auto first_pack = static_cast<int>(first_item - first_result * source.packs);
+  const auto item_at = [](int step) {
+    return step * kBlockThreads + static_cast<int>(threadIdx.x);
+  };
   int results[kGatherLoadsInFlight];
+  int packs[kGatherLoadsInFlight];
   int points[kGatherLoadsInFlight];
   Values loaded[kGatherLoadsInFlight];
 #pragma unroll
   for (int step = 0; step < kGatherLoadsInFlight; ++step) {
-    results[step] = static_cast<int>(min(item_at(step), items - 1) / source.packs);
+    const int pack = first_pack + min(item_at(step), items - 1);
+    const int later_results = packs_per_row.divide(pack);
+    results[step] = first_result + later_results;
+    packs[step] = pack - later_results * static_cast<int>(source.packs);
   }
   source.view.points_of(results, points);
 #pragma unroll
   for (int step = 0; step < kGatherLoadsInFlight; ++step) {
-    const int64_t pack = min(item_at(step), items - 1) - results[step] * source.packs;
-    loaded[step] = source.load(results[step], points[step], pack);
+    loaded[step] = source.load(results[step], points[step], packs[step]);
   }
 #pragma unroll
   for (int step = 0; step < kGatherLoadsInFlight; ++step) {
     if (item_at(step) < items) {
-      output[item_at(step)] = loaded[step];
+      output[first_item + item_at(step)] = loaded[step];
     }
   }
 }
@@ -99,7 +110,8 @@ void copy_rows_of(const Context& context, const GatherArguments& arguments) {
   const PackedPoints<Values> source(arguments, kLanes);
   const int64_t blocks = ceil_div(source.items(), kGatherLoadsInFlight * kBlockThreads);
   launch_blocks<copy_gathered_rows<Values>>(context, "copy_gathered_rows", {.blocks = blocks},
-                                            source, static_cast<Values*>(arguments.output));
+                                            source, Divisor(static_cast<int>(source.packs)),
+                                            static_cast<Values*>(arguments.output));
 }
 
 template <class T, int kLanes>

@@ -4,6 +4,7 @@
 #include "support/tensors.h"
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/points/neighbors_impl.h"
+#include "voxops/ops/points/pulls_impl.h"
 #include "voxops/ops/points/sampling_impl.h"
 #include "voxops/registry/registration.h"
 
@@ -117,6 +118,27 @@ Tensor ball_query(const Tensor& points, const Tensor& queries, const Offsets& po
   return tensors.rows;
 }
 
+std::tuple<Tensor, Tensor> neighbor_pulls(const Tensor& grad, const Tensor& points,
+                                          const Tensor& queries, const Tensor& rows) {
+  Context context;
+  const Tensor pulls = allocate({rows.numel(), points.size(-1)}, points.scalar_type());
+  const Tensor sources = allocate({rows.numel()}, at::kInt);
+  // The rows of stacked clouds already count through all samples, as those of one sample do.
+  const auto as_batch = [](const Tensor& cloud) {
+    return cloud.dim() == 2 ? cloud.unsqueeze(0) : cloud;
+  };
+  with_real_of(points, [&]<class Real>(Real) {
+    launch_neighbor_pulls<Real>(context, {.points = point_batch_of<Real>(as_batch(points), {}),
+                                          .queries = point_batch_of<Real>(as_batch(queries), {}),
+                                          .k = static_cast<int>(rows.size(-1)),
+                                          .rows = rows.const_data_ptr<int32_t>(),
+                                          .grad = grad.const_data_ptr<Real>(),
+                                          .pulls = pulls.mutable_data_ptr<Real>(),
+                                          .sources = sources.mutable_data_ptr<int32_t>()});
+  });
+  return {pulls, sources};
+}
+
 Tensor voxel_query(const Tensor& points, const Tensor& queries, const Tensor& table,
                    const Tensor& cells, at::IntArrayRef reach, double radius, int64_t k) {
   Context context;
@@ -139,6 +161,7 @@ Tensor voxel_query(const Tensor& points, const Tensor& queries, const Tensor& ta
 REGISTER_DEVICE_IMPL(farthest_points_impl, CUDA, farthest_points);
 REGISTER_DEVICE_IMPL(farthest_by_distance_impl, CUDA, farthest_by_distance);
 REGISTER_DEVICE_IMPL(nearest_neighbors_impl, CUDA, nearest_neighbors);
+REGISTER_DEVICE_IMPL(neighbor_pulls_impl, CUDA, neighbor_pulls);
 REGISTER_DEVICE_IMPL(ball_query_impl, CUDA, ball_query);
 REGISTER_DEVICE_IMPL(voxel_query_impl, CUDA, voxel_query);
 

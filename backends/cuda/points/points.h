@@ -57,6 +57,21 @@ void launch_nearest_neighbors(Context& context, const Search<Real>& search, Real
 template <class Real>
 void launch_ball_query(Context& context, const Search<Real>& search, points::Shell<Real> shell);
 
+/// The tensors of neighbor_pulls_impl.
+template <class Real>
+struct PullArguments {
+  PointBatch<Real> points;
+  PointBatch<Real> queries;
+  int k;
+  const int32_t* rows;
+  const Real* grad;
+  Real* pulls;
+  int32_t* sources;
+};
+
+template <class Real>
+void launch_neighbor_pulls(Context& context, const PullArguments<Real>& arguments);
+
 /// The table of a voxel query, and where each query looks in it.
 struct VoxelWindows {
   const int32_t* table;

@@ -1,7 +1,7 @@
 // Exact farthest point sampling that makes many picks between two visits of the cloud.
 //
 // A *round* starts with a shortlist of a sample's farthest points, and a bound that no other point
-// beats. One block samples among the shortlist alone. Distances only fall, so for as long as its
+// beats. One warp samples among the shortlist alone. Distances only fall, so for as long as its
 // best point still beats the bound, that point is the best of the whole sample. Then the whole
 // device applies the round's picks, to those leaves of a PointTree that they can change.
 
@@ -14,8 +14,8 @@ namespace {
 
 using points::Position;
 
-constexpr int kCandidateLeaves = 256;
-constexpr int kCandidates = kTeamThreads;
+constexpr int kCandidatesPerLane = 8;
+constexpr int kCandidates = kCandidatesPerLane * kWarpSize;
 
 /// How far a sample has come.
 template <class Real>
@@ -44,21 +44,54 @@ struct RoundState {
   }
 };
 
-/// A point that a round may pick. A thread without one has kNoKey.
+/// A round's shortlist. Its *entries* ascend by row, so that they can break ties in place of the
+/// rows. Those past the last point have the distance 0 and the row -1.
 template <class Real>
-struct alignas(16) Candidate {
-  DistanceKey<Real> key;
-  Position<Real> position;
+struct Candidates {
+  TreePoint<Real> points[kCandidates];
+  Real distances[kCandidates];
+  /// A candidate is the best point of its sample only if its far_key(distance, entry) beats this.
+  DistanceKey<Real> bound;
 };
 
-/// Gives each thread at most one of the sample's best points, and returns a bound that no other
-/// point beats. The best points lie in the leaves with the best keys, so only those leaves are
-/// read. Called by the whole block.
+/// Brings each of the first kCandidates threads' `point` to its entry. Called by the whole block,
+/// and ends with a barrier.
 template <class Real>
-__device__ DistanceKey<Real> find_candidates(const RoundState<Real>& state, int sample,
-                                             Candidate<Real>& mine) {
+__device__ void sort_candidates(TreePoint<Real> point, Real distance, DistanceKey<Real> bound,
+                                Candidates<Real>& candidates) {
+  __shared__ alignas(16) unsigned rows[kCandidates];
+  const unsigned thread = threadIdx.x;
+  const bool has_entry = thread < kCandidates;
+  // Threads without a point come last. Their rows here differ, as those of points do.
+  const unsigned row = point.row < 0 ? (1U << 31) + thread : point.row;
+  if (has_entry) {
+    rows[thread] = row;
+    candidates.points[thread].row = -1;
+    candidates.distances[thread] = 0;
+  }
+  const int bound_entry = __syncthreads_count(point.row >= 0 && row < static_cast<unsigned>(bound));
+  if (has_entry) {
+    int entry = 0;
+#pragma unroll 32
+    for (const unsigned other : rows) {
+      entry += other < row ? 1 : 0;
+    }
+    candidates.points[entry] = point;
+    candidates.distances[entry] = distance;
+  }
+  if (thread == 0) {
+    candidates.bound = far_key(distance_in_far_key<Real>(bound), bound_entry);
+  }
+  __syncthreads();
+}
+
+/// The best points lie in the leaves with the best keys, so only those leaves are read. Called by
+/// the whole block, and ends with a barrier.
+template <class Real>
+__device__ void find_candidates(const RoundState<Real>& state, int sample,
+                                Candidates<Real>& candidates) {
   using Key = DistanceKey<Real>;
-  __shared__ Shortlist<Key, kCandidateLeaves> best_leaves;
+  __shared__ Shortlist<Key, kCandidates> best_leaves;
   __shared__ Shortlist<Key, kCandidates> best_points;
   const RowSpan leaves = state.tree.leaves_of(sample);
   const auto place_of = [&](unsigned item) {
@@ -72,27 +105,61 @@ __device__ DistanceKey<Real> find_candidates(const RoundState<Real>& state, int 
       best_leaves.count * kWarpSize, [&](int item) { return state.point_keys[place_of(item)]; },
       best_leaves.bound, best_points);
 
-  mine = {.key = kNoKey<Key>};
+  TreePoint<Real> point{.position = {}, .row = -1};
+  Real distance = 0;
   if (static_cast<int>(threadIdx.x) < best_points.count) {
     const int64_t place = place_of(best_points.items[threadIdx.x]);
-    mine = {.key = state.point_keys[place], .position = state.tree.points[place].position};
+    point = state.tree.points[place];
+    distance = distance_in_far_key<Real>(state.point_keys[place]);
   }
-  return best_points.bound;
+  sort_candidates(point, distance, best_points.bound, candidates);
 }
 
-/// The best candidate of all threads. Calls alternate between two `turn`s, so that a fast warp does
-/// not overwrite what a slow one still reads.
-template <class Real>
-__device__ Candidate<Real> best_candidate(const Candidate<Real>& mine, int turn) {
-  __shared__ Candidate<Real> of_warps[2][kTeamWarps];
-  const auto first_with_best = [](DistanceKey<Real> key) {
-    return __ffs(__ballot_sync(kFullWarp, key == best_in_warp(key))) - 1;
-  };
-  if (first_with_best(mine.key) == lane_id()) {
-    of_warps[turn][warp_id()] = mine;
+/// The best far_key() of `kCount` distances, whose entries count from `first`. It compares them as
+/// a tree, which has the fewest steps that wait for each other.
+template <int kCount, class Real>
+__device__ DistanceKey<Real> farthest_of(const Real* distances, int first) {
+  if constexpr (kCount == 1) {
+    return far_key(distances[0], first);
+  } else {
+    constexpr int kHalf = kCount / 2;
+    const auto lower = farthest_of<kHalf>(distances, first);
+    const auto upper = farthest_of<kHalf>(distances + kHalf, first + kHalf);
+    return distance_in_far_key<Real>(upper) > distance_in_far_key<Real>(lower) ? upper : lower;
   }
-  __syncthreads();
-  return of_warps[turn][first_with_best(of_warps[turn][lane_id() % kTeamWarps].key)];
+}
+
+/// Lists the entries of at most `most` picks, and returns their number. It stops before a pick at
+/// the distance 0. Called by one warp, which holds all candidates in its registers. Each pick waits
+/// for the one before, so this loop does nothing that can be done afterwards.
+template <class Real>
+__device__ int pick_entries(const Candidates<Real>& candidates, int most, int* entries) {
+  using Key = DistanceKey<Real>;
+  const Key bound = better_key(candidates.bound, far_key(Real{0}, 0));
+  const int first = lane_id() * kCandidatesPerLane;
+  Position<Real> positions[kCandidatesPerLane];
+  Real distances[kCandidatesPerLane];
+#pragma unroll
+  for (int step = 0; step < kCandidatesPerLane; ++step) {
+    positions[step] = candidates.points[first + step].position;
+    distances[step] = candidates.distances[first + step];
+  }
+  int made = 0;
+  bool is_valid = true;
+  while (is_valid && made < most) {
+    const Key best = best_in_warp(farthest_of<kCandidatesPerLane>(distances, first));
+    const Position<Real> pick = candidates.points[row_in(best)].position;
+#pragma unroll
+    for (int step = 0; step < kCandidatesPerLane; ++step) {
+      distances[step] = fmin(distances[step], points::squared_distance(pick, positions[step]));
+    }
+    if (lane_id() == 0) {
+      entries[made] = row_in(best);
+    }
+    is_valid = best < bound;
+    made += is_valid ? 1 : 0;
+  }
+  return made;
 }
 
 /// Makes a round's picks, and returns how many of the `slots` it has filled. Called by the whole
@@ -100,34 +167,30 @@ __device__ Candidate<Real> best_candidate(const Candidate<Real>& mine, int turn)
 template <class Real>
 __device__ int make_picks(const RoundState<Real>& state, int sample, int32_t* picks,
                           RowSpan slots) {
-  Candidate<Real> mine;
-  const DistanceKey<Real> bound = find_candidates(state, sample, mine);
-  const int zero = state.tree.rows.zero_of(sample);
-  const int most = min(slots.size(), kCandidates);
-  for (int made = 0; made < most; ++made) {
-    const Candidate<Real> best = best_candidate(mine, made % 2);
-    if (made > 0 && best.key >= bound) {
-      return made;
+  __shared__ Candidates<Real> candidates;
+  __shared__ int entries[kCandidates];
+  __shared__ int made;
+  find_candidates(state, sample, candidates);
+  if (warp_id() == 0) {
+    const int count = pick_entries(candidates, min(slots.size(), kCandidates), entries);
+    if (lane_id() == 0) {
+      made = count;
     }
-    const int pick = row_in(best.key) < 0 ? -1 : row_in(best.key) - zero;
-    if (distance_in_far_key<Real>(best.key) == 0) {
-      // No distance can change any more, or the sample has no points. All further picks are alike.
-      for (int slot = slots.begin + made + static_cast<int>(threadIdx.x); slot < slots.end;
-           slot += kTeamThreads) {
-        picks[slot] = pick;
-      }
-      return slots.size();
-    }
-    if (static_cast<int>(threadIdx.x) == made) {
-      picks[slots.begin + made] = pick;
-      state.progress[sample].fresh_positions[made] = best.position;
-    }
-    // A thread without a candidate has the distance 0 and the row -1, and so keeps kNoKey.
-    const Real distance = fmin(distance_in_far_key<Real>(mine.key),
-                               points::squared_distance(best.position, mine.position));
-    mine.key = far_key(distance, row_in(mine.key));
   }
-  return most;
+  __syncthreads();
+
+  // Without a pick, no distance can change any more, or the sample has no points. Either way all
+  // further picks are alike.
+  const int filled = made > 0 ? made : slots.size();
+  const int zero = state.tree.rows.zero_of(sample);
+  for (int slot = static_cast<int>(threadIdx.x); slot < filled; slot += kTeamThreads) {
+    const TreePoint<Real> pick = candidates.points[entries[made > 0 ? slot : 0]];
+    picks[slots.begin + slot] = pick.row < 0 ? -1 : pick.row - zero;
+    if (slot < made) {
+      state.progress[sample].fresh_positions[slot] = pick.position;
+    }
+  }
+  return filled;
 }
 
 /// Called by the whole block.

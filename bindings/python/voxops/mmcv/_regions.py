@@ -14,7 +14,8 @@ def _centred(name: str, boxes: Tensor) -> Tensor:
         raise TypeError(f"{name} must be a floating tensor")
     if boxes.shape[-1:] != (7,):
         raise ValueError(f"{name} must have 7 columns, got shape {list(boxes.shape)}")
-    centred = widened(boxes.detach()).clone()
+    # A GPU starts a product sooner than the copy that clone() makes.
+    centred = widened(boxes.detach()).mul(1)
     centred.select(-1, 2).add_(centred.select(-1, 5), alpha=0.5)
     return centred
 
