@@ -18,6 +18,8 @@ BatchShape checked_batch(at::IntArrayRef features, bool channels_first) {
                                     : BatchShape::of({1, features[0], features[1]}, false);
   TORCH_CHECK(detail::fits_in_rows({batch.samples, batch.rows}), kGather,
               ": features must have at most ", kMaxRows, " rows in all, got shape ", features);
+  TORCH_CHECK(batch.channels <= kMaxRows, kGather, ": features must have at most ", kMaxRows,
+              " channels, got shape ", features);
   return batch;
 }
 

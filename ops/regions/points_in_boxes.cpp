@@ -1,3 +1,4 @@
+#include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/regions/checked_scene.h"
 #include "voxops/ops/regions/regions.h"
@@ -25,6 +26,15 @@ Tensor box_mask_kernel(const Tensor& points, const Tensor& boxes, bool as_int32)
 }
 using BoxMask = detail::Operator<"_box_mask", box_mask_kernel>;
 
+/// On a GPU, torch's calls for this conversion would take longer than the point test itself.
+Tensor centre_boxes_kernel(const Tensor& boxes) {
+  Argument("centre_boxes", "boxes", boxes).floating();
+  TORCH_CHECK(boxes.dim() > 0 && boxes.size(-1) == 7,
+              "centre_boxes: boxes must have 7 columns, got shape ", boxes.sizes());
+  return centre_boxes_impl(widened(boxes).contiguous());
+}
+using CentreBoxes = detail::Operator<"_centre_boxes", centre_boxes_kernel>;
+
 }  // namespace
 }  // namespace voxops::regions
 
@@ -43,6 +53,7 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
   library.set_python_module("voxops._ops.regions");
   regions::FirstBox::define(library, {"(Tensor points, Tensor boxes, Tensor? point_offsets=None,"
                                       " Tensor? box_offsets=None) -> Tensor"});
+  regions::CentreBoxes::define(library, {"(Tensor boxes) -> Tensor"});
   regions::BoxMask::define(library, {"(Tensor points, Tensor boxes, bool as_int32) -> Tensor"});
 }
 

@@ -219,12 +219,19 @@ Tensor default_pool_cells_backward(const Tensor& points, const Tensor& boxes,
   return total;
 }
 
+Tensor default_centre_boxes(const Tensor& boxes) {
+  Tensor centred = boxes.clone();
+  centred.select(-1, 2).add_(boxes.select(-1, 5).mul(0.5));
+  return centred;
+}
+
 }  // namespace
 
 }  // namespace voxops::regions
 
 namespace voxops {
 
+VOXOPS_DEFINE_IMPL(centre_boxes_impl, regions::default_centre_boxes);
 VOXOPS_DEFINE_IMPL(first_box_impl, regions::default_first_box);
 VOXOPS_DEFINE_IMPL(box_mask_impl, regions::default_box_mask);
 VOXOPS_DEFINE_IMPL(box_slots_impl, regions::default_box_slots);

@@ -71,6 +71,10 @@ VOXOPS_API extern DeviceTable<at::Tensor(
     at::IntArrayRef grid, reduce_t reduce)>
     pool_cells_backward_impl;
 
+/// A copy of float32 or float64 `boxes` [..., 7] in which z has risen by half of dz. It converts
+/// boxes whose z is their bottom, as mmcv's is. Does not wait.
+VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& boxes)> centre_boxes_impl;
+
 namespace regions {
 
 inline CellPooling pooling_of(at::IntArrayRef grid, int64_t channels, reduce_t reduce) {

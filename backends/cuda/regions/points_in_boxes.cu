@@ -5,9 +5,14 @@
 namespace voxops::cuda {
 namespace {
 
+/// A block mostly waits for steps that depend on each other. With six on a multiprocessor, those of
+/// a whole sweep wait at the same time. Turing has no room for so many threads.
 template <class Real>
-__global__ __launch_bounds__(kBlockThreads) void find_first_box(regions::SceneView<Real> scene,
-                                                                int32_t* first) {
+constexpr int kPointTilesAtOnce = sizeof(Real) == 4 && kArchitecture >= 800 ? 6 : 2;
+
+template <class Real>
+__global__ __launch_bounds__(kBlockThreads, kPointTilesAtOnce<Real>) void find_first_box(
+    regions::SceneView<Real> scene, int32_t* first) {
   const int tile = static_cast<int>(blockIdx.x);
   int found = -1;
   visit_boxes_of_point(scene, tile, [&](const HoldingBox<Real>& box) {
@@ -22,8 +27,8 @@ __global__ __launch_bounds__(kBlockThreads) void find_first_box(regions::SceneVi
 
 /// A block clears its own rows, and the barriers of the visit come before it sets any flag.
 template <class Real>
-__global__ __launch_bounds__(kBlockThreads) void set_box_flags(regions::SceneView<Real> scene,
-                                                               BoxMaskOutput mask) {
+__global__ __launch_bounds__(kBlockThreads, kPointTilesAtOnce<Real>) void set_box_flags(
+    regions::SceneView<Real> scene, BoxMaskOutput mask) {
   const int tile = static_cast<int>(blockIdx.x);
   const int64_t row_bytes = mask.columns * mask.flag_bytes;
   uint8_t* rows = static_cast<uint8_t*>(mask.flags) + row_bytes * tile * kBlockThreads;
@@ -36,7 +41,20 @@ __global__ __launch_bounds__(kBlockThreads) void set_box_flags(regions::SceneVie
   });
 }
 
+template <class Real>
+__global__ void raise_box_centres(const Real* boxes, int64_t count, Real* centred) {
+  for_each_item(count, [&](int64_t item) {
+    // Halving is exact but for underflow, so it does not matter if it is fused with the sum.
+    centred[item] = item % 7 == 2 ? boxes[item] + boxes[item + 3] / 2 : boxes[item];
+  });
+}
+
 }  // namespace
+
+template <class Real>
+void launch_centre_boxes(Context& context, const Real* boxes, int64_t count, Real* centred) {
+  launch<raise_box_centres<Real>>(context, "raise_box_centres", count, boxes, count, centred);
+}
 
 template <class Real>
 void launch_first_box(Context& context, const regions::SceneView<Real>& scene, int32_t* first) {
@@ -53,6 +71,8 @@ void launch_box_mask(Context& context, const regions::SceneView<Real>& scene,
                                      scene, mask);
 }
 
+template void launch_centre_boxes(Context&, const float*, int64_t, float*);
+template void launch_centre_boxes(Context&, const double*, int64_t, double*);
 template void launch_first_box(Context&, const regions::SceneView<float>&, int32_t*);
 template void launch_first_box(Context&, const regions::SceneView<double>&, int32_t*);
 template void launch_box_mask(Context&, const regions::SceneView<float>&, const BoxMaskOutput&);

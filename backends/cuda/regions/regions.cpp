@@ -20,6 +20,16 @@ Tensor first_box(const Tensor& points, const Tensor& boxes,
   return first;
 }
 
+Tensor centre_boxes(const Tensor& boxes) {
+  Context context;
+  Tensor centred = allocate(boxes.sizes(), boxes.scalar_type());
+  with_real_of(boxes, [&]<class Real>(Real) {
+    launch_centre_boxes(context, boxes.const_data_ptr<Real>(), boxes.numel(),
+                        centred.mutable_data_ptr<Real>());
+  });
+  return centred;
+}
+
 Tensor box_mask(const Tensor& points, const Tensor& boxes, at::ScalarType dtype) {
   Context context;
   Tensor mask = allocate(shape_per_row(points, boxes.size(1)), dtype);
@@ -88,6 +98,7 @@ Tensor pool_cells_backward(const Tensor& points, const Tensor& boxes,
 
 }  // namespace
 
+REGISTER_DEVICE_IMPL(centre_boxes_impl, CUDA, centre_boxes);
 REGISTER_DEVICE_IMPL(first_box_impl, CUDA, first_box);
 REGISTER_DEVICE_IMPL(box_mask_impl, CUDA, box_mask);
 REGISTER_DEVICE_IMPL(box_slots_impl, CUDA, box_slots);

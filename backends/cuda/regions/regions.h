@@ -13,6 +13,10 @@ namespace voxops::cuda {
 template <class Real>
 void launch_first_box(Context& context, const regions::SceneView<Real>& scene, int32_t* first);
 
+/// `count` is that of all numbers in the boxes.
+template <class Real>
+void launch_centre_boxes(Context& context, const Real* boxes, int64_t count, Real* centred);
+
 /// A matrix with a row for each point, and a column for each box of its sample.
 struct BoxMaskOutput {
   void* flags;

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.library import register_fake
 
-from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.arguments import Ints, accumulator_of, as_ints
 from voxops._runtime.fake import Tensors, empty
 from voxops._runtime.native import ops
 
@@ -129,6 +129,11 @@ def _points_in_boxes(
     box_offsets: Tensor | None = None,
 ) -> Tensor:
     return empty(points, *points.shape[:-1], dtype=torch.int32)
+
+
+@register_fake("voxops::_centre_boxes")
+def _centre_boxes(boxes: Tensor) -> Tensor:
+    return empty(boxes, *boxes.shape, dtype=accumulator_of(boxes.dtype))
 
 
 @register_fake("voxops::_box_mask")

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from voxops._ops import regions
-from voxops._runtime.arguments import Ints, check_tensors, widened
+from voxops._runtime.arguments import Ints, check_tensors
 from voxops._runtime.native import ops
 
 
@@ -14,9 +14,7 @@ def _centred(name: str, boxes: Tensor) -> Tensor:
         raise TypeError(f"{name} must be a floating tensor")
     if boxes.shape[-1:] != (7,):
         raise ValueError(f"{name} must have 7 columns, got shape {list(boxes.shape)}")
-    # A GPU starts a product sooner than the copy that clone() makes.
-    centred = widened(boxes.detach()).mul(1)
-    centred.select(-1, 2).add_(centred.select(-1, 5), alpha=0.5)
+    centred: Tensor = ops._centre_boxes.default(boxes.detach() if boxes.requires_grad else boxes)
     return centred
 
 

@@ -45,6 +45,14 @@ TEST(PointsInBoxes, KeepsSamplesApart) {
   EXPECT_EQ(ints(points_in_boxes(points, boxes, offsets)), (Ints{0, -1, 3, -1}));
 }
 
+TEST(CentreBoxes, RaisesOnlyZ) {
+  for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
+    const at::Tensor boxes = make({1, 2, 3, 4, 5, 6, 7, -1, -2, -3, 4, 5, 1, 7}, dtype, 7);
+    EXPECT_EQ(reals(centre_boxes_impl(unaligned(boxes))),
+              (Reals{1, 2, 6, 4, 5, 6, 7, -1, -2, -2.5, 4, 5, 1, 7}));
+  }
+}
+
 TEST(PoolCells, RecordsTheRowsThatItsGradientNeeds) {
   for (const at::ScalarType dtype : {at::kFloat, at::kDouble}) {
     const at::Tensor points = points_along_x({1, -1, 1, 7, 1}, dtype).unsqueeze(0);

@@ -266,6 +266,12 @@ def roi_point_pool(s: Scene) -> Calls:
         yield {**scene, "num_points": 5}
 
 
+@samples(ops._centre_boxes.default)
+def _centre_boxes(s: Scene) -> Calls:
+    for scene in scenes(s, ("stacked", "dense")):
+        yield {"boxes": scene["boxes"]}
+
+
 @samples(ops._box_slots.default)
 def _box_slots(s: Scene) -> Calls:
     for scene in scenes(s, ("stacked", "single")):
