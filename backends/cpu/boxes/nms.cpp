@@ -11,6 +11,7 @@
 #include "support/simd.h"
 #include "voxops/ops/boxes/nms_impl.h"
 #include "voxops/ops/boxes/overlap_formula.h"
+#include "voxops/ops/common/precision.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cpu {
@@ -147,7 +148,7 @@ std::tuple<Tensor, Tensor> suppress_boxes(const Tensor& boxes, const Tensor& ord
   int64_t* count_of = counts.mutable_data_ptr<int64_t>();
   std::fill_n(kept_at, rows, -1);
 
-  with_box_dtype(boxes, [&]<class Real>(Real) {
+  with_real_of(boxes, [&]<class Real>(Real) {
     const NmsProblem<Real> problem{
         .boxes = boxes.const_data_ptr<Real>(),
         .width = static_cast<int>(boxes.size(1)),

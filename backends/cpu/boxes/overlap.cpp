@@ -7,6 +7,7 @@
 #include "support/simd.h"
 #include "voxops/ops/boxes/gradient_formula.h"
 #include "voxops/ops/boxes/overlap_impl.h"
+#include "voxops/ops/common/precision.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cpu {
@@ -39,7 +40,7 @@ Tensor pairwise_overlap(const Tensor& first, const Tensor& second, OverlapMode m
   const int64_t columns = second.size(0);
   const auto width = static_cast<int>(first.size(1));
   Tensor result = allocate({first.size(0), columns}, first.scalar_type());
-  with_box_dtype(first, [&]<class Real>(Real) {
+  with_real_of(first, [&]<class Real>(Real) {
     std::vector<box_math::Box<Real>> others(columns);
     const Real* second_rows = second.const_data_ptr<Real>();
     for_each_chunk_of_boxes(columns, kBoxLoadCost, [&](Chunk chunk) {
@@ -96,7 +97,7 @@ void for_each_aligned_group(const Tensor& first, const Tensor& second, const Bod
 
 Tensor aligned_overlap(const Tensor& first, const Tensor& second, OverlapMode mode) {
   Tensor result = allocate({first.size(0)}, first.scalar_type());
-  with_box_dtype(first, [&]<class Real>(Real) {
+  with_real_of(first, [&]<class Real>(Real) {
     Real* output = result.mutable_data_ptr<Real>();
     for_each_aligned_group<Real>(first, second, [&](const AlignedPairs<Real>& pairs) {
       const auto shared = for_all_lanes(
@@ -115,7 +116,7 @@ std::tuple<Tensor, Tensor> aligned_overlap_backward(const Tensor& grad, const Te
   const auto width = static_cast<int>(first.size(1));
   const Tensor first_grad = allocate(first.sizes(), first.scalar_type());
   const Tensor second_grad = allocate(second.sizes(), second.scalar_type());
-  with_box_dtype(first, [&]<class Real>(Real) {
+  with_real_of(first, [&]<class Real>(Real) {
     const Real* upstream = grad.const_data_ptr<Real>();
     Real* of_first = first_grad.mutable_data_ptr<Real>();
     Real* of_second = second_grad.mutable_data_ptr<Real>();

@@ -17,6 +17,13 @@ BoxMatrix box_matrix_of(const Tensor& boxes) {
           .width = static_cast<int>(boxes.size(1))};
 }
 
+/// Without offsets, all rows are one sample.
+SampleRows stacked_samples(const Tensor& rows, const std::optional<Tensor>& offsets) {
+  return {.offsets = offsets ? offsets->const_data_ptr<int32_t>() : nullptr,
+          .rows = rows_of(rows),
+          .samples = offsets ? rows_of(*offsets) - 1 : 1};
+}
+
 Tensor pairwise_overlap(const Tensor& first, const Tensor& second, OverlapMode mode) {
   Context context;
   Tensor result = allocate({first.size(0), second.size(0)}, first.scalar_type());
@@ -57,16 +64,13 @@ std::tuple<Tensor, Tensor> order_by_score(const Tensor& scores,
   Context context;
   const Tensor order = allocate(scores.sizes(), at::kLong);
   const Tensor eligible = allocate(scores.sizes(), at::kBool);
-  launch_order_by_score(context,
-                        {.scores = scores.const_data_ptr(),
-                         .is_double = scores.scalar_type() == at::kDouble,
-                         .rows = {.offsets = offsets ? offsets->const_data_ptr<int32_t>() : nullptr,
-                                  .rows = rows_of(scores),
-                                  .samples = offsets ? rows_of(*offsets) - 1 : 1},
-                         .has_threshold = threshold.has_value(),
-                         .threshold = threshold.value_or(0),
-                         .order = order.mutable_data_ptr<int64_t>(),
-                         .eligible = eligible.mutable_data_ptr<bool>()});
+  launch_order_by_score(context, {.scores = scores.const_data_ptr(),
+                                  .is_double = scores.scalar_type() == at::kDouble,
+                                  .rows = stacked_samples(scores, offsets),
+                                  .has_threshold = threshold.has_value(),
+                                  .threshold = threshold.value_or(0),
+                                  .order = order.mutable_data_ptr<int64_t>(),
+                                  .eligible = eligible.mutable_data_ptr<bool>()});
   return {order, eligible};
 }
 
@@ -76,14 +80,14 @@ std::tuple<Tensor, Tensor> suppress_boxes(const Tensor& boxes, const Tensor& ord
                                           const std::optional<Tensor>& offsets,
                                           double iou_threshold, int64_t max_count) {
   Context context;
+  const SampleRows places = stacked_samples(boxes, offsets);
   const Tensor kept = allocate({boxes.size(0)}, at::kLong);
-  const Tensor counts = allocate({offsets ? offsets->size(0) - 1 : 1}, at::kLong);
+  const Tensor counts = allocate({places.samples}, at::kLong);
   launch_suppress_boxes(context, {.boxes = box_matrix_of(boxes),
                                   .order = order.const_data_ptr<int64_t>(),
                                   .eligible = eligible.const_data_ptr<bool>(),
                                   .classes = classes ? classes->const_data_ptr<int64_t>() : nullptr,
-                                  .offsets = offsets ? offsets->const_data_ptr<int32_t>() : nullptr,
-                                  .samples = rows_of(counts),
+                                  .places = places,
                                   .iou_threshold = iou_threshold,
                                   .max_count = static_cast<int>(max_count),
                                   .kept = kept.mutable_data_ptr<int64_t>(),

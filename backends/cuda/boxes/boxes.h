@@ -52,8 +52,7 @@ struct SuppressionArguments {
   const int64_t* order;
   const bool* eligible;
   const int64_t* classes;  ///< may be null
-  const int32_t* offsets;  ///< may be null, for one sample
-  int samples;
+  SampleRows places;
   double iou_threshold;
   int max_count;
   int64_t* kept;

@@ -43,29 +43,10 @@ struct Band {
   }
 };
 
-__device__ int sample_border(const SuppressionArguments& arguments, int sample) {
-  return arguments.offsets == nullptr ? sample * arguments.boxes.rows : arguments.offsets[sample];
-}
-
-/// The first border past `place`, or 0 if the place lies before or after all samples.
-__device__ int end_of_sample(const SuppressionArguments& arguments, int place) {
-  int low = 0;
-  int high = arguments.samples + 1;
-  while (low < high) {
-    const int middle = low + (high - low) / 2;
-    if (sample_border(arguments, middle) > place) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return low == 0 || low > arguments.samples ? 0 : sample_border(arguments, low);
-}
-
 template <template <class> class Shape, class Real>
 __global__ void gather_sorted_boxes(SuppressionArguments arguments, int places,
                                     SortedBoxes<Shape, Real> sorted) {
-  for_each_item(arguments.samples, [&](int64_t sample) { arguments.counts[sample] = 0; });
+  for_each_item(arguments.places.samples, [&](int64_t sample) { arguments.counts[sample] = 0; });
   for_each_item(places, [&](int64_t place) {
     Shape<Real> shape{};
     int64_t label = 0;
@@ -77,7 +58,8 @@ __global__ void gather_sorted_boxes(SuppressionArguments arguments, int places,
       const Real* rows = static_cast<const Real*>(arguments.boxes.data);
       shape = box_math::load_shape<Shape>(rows + row * width, width);
       label = arguments.classes == nullptr ? 0 : arguments.classes[row];
-      sample_end = end_of_sample(arguments, static_cast<int>(place));
+      const int sample = arguments.places.sample_with(static_cast<int>(place));
+      sample_end = sample < 0 ? 0 : arguments.places.of(sample).end;
       alive = sample_end > 0 && arguments.eligible[row];
       arguments.kept[place] = -1;
     }
@@ -234,12 +216,11 @@ __global__ __launch_bounds__(kSettleThreads) void settle_band(SuppressionArgumen
                                                               bool* alive, Band band) {
   __shared__ KeptBoxes kept;
   const int sample = blockIdx.x;
-  const int sample_start = sample_border(arguments, sample);
+  const RowSpan all = arguments.places.of(sample);
   const int band_start = band.first_word * kWordPlaces;
   // From here on, places and words count from the band's start.
   const RowSpan places =
-      RowSpan{sample_start - band_start, sample_border(arguments, sample + 1) - band_start}.within(
-          {0, band.words * kWordPlaces});
+      RowSpan{all.begin - band_start, all.end - band_start}.within({0, band.words * kWordPlaces});
   if (places.size() == 0) {
     return;
   }
@@ -263,7 +244,7 @@ __global__ __launch_bounds__(kSettleThreads) void settle_band(SuppressionArgumen
       alive[band_start + place] = is_kept;
     }
     if (is_kept && rank < arguments.max_count) {
-      arguments.kept[sample_start + rank] = arguments.order[band_start + place];
+      arguments.kept[all.begin + rank] = arguments.order[band_start + place];
     }
   }
   __syncthreads();  // All threads have read the count that the band started with.
@@ -292,8 +273,8 @@ void suppress_in_bands(Context& context, const SuppressionArguments& arguments) 
     launch_blocks<find_conflicts<Shape, Real>>(
         context, "find_conflicts", {.blocks = band.words, .layers = band.words}, sorted, band);
     launch_blocks<settle_band>(context, "settle_band",
-                               {.blocks = arguments.samples, .threads = kSettleThreads}, arguments,
-                               sorted.alive, band);
+                               {.blocks = arguments.places.samples, .threads = kSettleThreads},
+                               arguments, sorted.alive, band);
     launch_blocks<strike_later<Shape, Real>>(
         context, "strike_later", {.blocks = words - first_word - band.words, .layers = band.words},
         sorted, band);
@@ -304,7 +285,7 @@ void suppress_in_bands(Context& context, const SuppressionArguments& arguments) 
 
 void launch_suppress_boxes(Context& context, const SuppressionArguments& arguments) {
   if (arguments.boxes.rows == 0) {
-    fill_bytes(context, arguments.counts, arguments.samples * int64_t{sizeof(int64_t)}, 0);
+    fill_bytes(context, arguments.counts, arguments.places.samples * int64_t{sizeof(int64_t)}, 0);
     return;
   }
   with_type_of(arguments.boxes, [&]<class Real>(Real) {

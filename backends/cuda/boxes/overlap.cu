@@ -1,4 +1,5 @@
 #include "boxes/near_pairs.cuh"
+#include "support/divisor.cuh"
 #include "voxops/ops/boxes/gradient_formula.h"
 
 namespace voxops::cuda {
@@ -31,14 +32,17 @@ __global__ void prepare_sides(BoxMatrix first, BoxMatrix second, PreparedSides<R
 /// A block fills kPairsPerBlock consecutive elements of the result, whatever the result's shape.
 template <class Real>
 __global__ __launch_bounds__(kBlockThreads) void overlap_all_pairs(PreparedSides<Real> sides,
+                                                                   Divisor columns,
                                                                    OverlapMode mode, Real* result) {
   const int64_t start = int64_t{blockIdx.x} * kPairsPerBlock;
   const int64_t remaining = int64_t{sides.rows} * sides.columns - start;
-  const auto columns = static_cast<unsigned>(sides.columns);
-  const auto start_row = static_cast<unsigned>(start / columns);
-  const auto start_column = static_cast<unsigned>(start % columns);
-  const auto first_of = [&](int pair) { return start_row + (start_column + pair) / columns; };
-  const auto second_of = [&](int pair) { return sides.rows + (start_column + pair) % columns; };
+  const auto start_row = static_cast<int>(start / sides.columns);
+  const auto start_column = static_cast<int>(start - int64_t{start_row} * sides.columns);
+  const auto later_rows = [&](int pair) { return columns.divide(start_column + pair); };
+  const auto first_of = [&](int pair) { return start_row + later_rows(pair); };
+  const auto second_of = [&](int pair) {
+    return sides.rows + (start_column + pair - later_rows(pair) * sides.columns);
+  };
 
   // The barriers of for_each_near_pair() order these zeros before the overlaps that replace some.
   for (int pair = threadIdx.x; pair < kPairsPerBlock && pair < remaining; pair += kBlockThreads) {
@@ -96,9 +100,9 @@ void launch_pairwise_overlap(Context& context, const BoxMatrix& first, const Box
     std::tie(sides.boxes, sides.bounds) =
         context.scratch<box_math::Box<Real>, AlignedBounds<Real>>(count, count);
     launch<prepare_sides<Real>>(context, "prepare_sides", count, first, second, sides);
-    launch_blocks<overlap_all_pairs<Real>>(context, "overlap_all_pairs",
-                                           {.blocks = ceil_div(pairs, kPairsPerBlock)}, sides, mode,
-                                           static_cast<Real*>(result));
+    launch_blocks<overlap_all_pairs<Real>>(
+        context, "overlap_all_pairs", {.blocks = ceil_div(pairs, kPairsPerBlock)}, sides,
+        Divisor(sides.columns), mode, static_cast<Real*>(result));
   });
 }
 
