@@ -13,6 +13,16 @@ namespace voxops::cpu {
 /// With one thread, or in a forked child, this is a plain call.
 void with_team(c10::function_ref<void()> body);
 
+/// Runs `body`, inside with_team() if about so many `nanoseconds` of work are worth gathering one.
+inline void with_team_for(double nanoseconds, c10::function_ref<void()> body) {
+  constexpr double kLeastNanoseconds = 100'000;
+  if (nanoseconds < kLeastNanoseconds) {
+    body();
+  } else {
+    with_team(body);
+  }
+}
+
 /// Torch's thread count inside with_team(), else 1.
 int thread_count();
 

@@ -38,7 +38,7 @@ void vectorized(const Body& body) {
   body();
 }
 
-/// `condition ? a : b` for integers and pointers, in a form that does not become a branch.
+/// `condition ? a : b` for numbers and pointers, in a form that does not become a branch.
 template <class T>
 T select(bool condition, T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;

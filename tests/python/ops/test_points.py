@@ -64,6 +64,19 @@ def test_no_point_is_farther_from_the_picks_than_the_next_pick(seed, count, devi
     assert gaps.argmax() == picks[-1]
 
 
+@pytest.mark.parametrize("samples", [1, 12])
+def test_the_thread_count_changes_nothing(samples):
+    cloud = (torch.randn(samples, 240_000 // samples, 3) * 20).round()
+    queries = cloud[:, : 12_000 // samples]
+
+    def results(threads):
+        torch.set_num_threads(threads)
+        found = voxops.nearest_neighbors(cloud, queries, 5)
+        return [*found, voxops.ball_query(cloud, queries, 2, 5), voxops.farthest_points(cloud, 99)]
+
+    assert_same_bits(results(3), results(1))
+
+
 def test_no_neighbour_comes_from_another_sample(device):
     points = torch.arange(11.0, device=device)[:, None]
     offsets = {

@@ -127,7 +127,7 @@ TEST(PointSearch, EqualsBruteForceAtEverySize) {
       search.expect_both(16);
     }
     for (const int points : {32'767, 32'768, 32'769, 70'001}) {
-      BruteForceSearch(CloudKind::uniform, 3, dtype, 1, points, 70).expect_both(16);
+      BruteForceSearch(CloudKind::uniform, 3, dtype, 1, points, 100).expect_both(16);
     }
     BruteForceSearch(CloudKind::uniform, 3, dtype, 2, 50, 0).expect_both(3);
     BruteForceSearch(CloudKind::uniform, 3, dtype, 2, 5000, 1).expect_both(3);
@@ -141,7 +141,7 @@ TEST(PointSearch, EqualsBruteForceForEveryCountOfNeighbors) {
     for (const CloudKind kind : {CloudKind::uniform, CloudKind::lattice}) {
       for (const int points : {70, 3000}) {
         const BruteForceSearch search(kind, 3, dtype, 1, points, 100);
-        for (const int k : {1, 2, 3, 8, 16, 17, 31, 32, 33, 64, 65, 100, points + 5}) {
+        for (const int k : {1, 2, 3, 8, 16, 17, 31, 32, 33, 64, 65, 100, 129, points + 5}) {
           search.expect_both(k);
         }
       }
@@ -156,6 +156,7 @@ TEST(PointSearch, EqualsBruteForceOnEveryKindOfCloud) {
         const BruteForceSearch search(kind, 3, dtype, 1, points, 150);
         search.expect_both(3);
         search.expect_both(40);
+        search.expect_nearest(130);
         search.expect_ball(0, 0, 5);
         search.expect_ball(0, kInfinity, 33);
         search.expect_ball(0.5, 0.25, 5);
@@ -169,7 +170,7 @@ TEST(PointSearch, EqualsBruteForceInEveryNumberOfColumns) {
     for (const int columns : {1, 2, 4, 5, 64, 70}) {
       for (const CloudKind kind : {CloudKind::uniform, CloudKind::repeated, CloudKind::overflow}) {
         BruteForceSearch(kind, columns, dtype, 2, 33, 35).expect_both(40);
-        BruteForceSearch(kind, columns, dtype, 1, 2100, 70).expect_both(16);
+        BruteForceSearch(kind, columns, dtype, 1, 2100, columns < 3 ? 130 : 70).expect_both(16);
       }
       BruteForceSearch(CloudKind::not_finite, columns, dtype, 1, 300, 70).expect_both(100);
     }
@@ -184,7 +185,7 @@ TEST(PointSearch, EqualsBruteForceAmongTheQueriesThemselves) {
 }
 
 TEST(PointSearch, KeepsStackedSamplesApart) {
-  const int unit = queries_worth_testing(45);
+  const int unit = queries_worth_testing(150) / 3;
   // Samples of every size, of which some have no points or no queries, and gaps at both ends.
   const Division points = Division::stacked(9000, {3, 5, 5, 2100, 2133, 3000, 8000, 8990});
   const Division queries = Division::stacked(
@@ -202,7 +203,7 @@ TEST(PointSearch, KeepsStackedSamplesApart) {
     BruteForceSearch(CloudKind::uniform, 2, at::kFloat, some_points, some_queries).expect_both(4);
   };
   expect(Division::stacked(50, {-7, 20, INT32_MAX}), Division::stacked(9, {INT32_MIN, 4, 99}));
-  expect(Division::stacked(5000, {-7, 20, 6000}), Division::stacked(99, {-1, 4, 200}));
+  expect(Division::stacked(5000, {-7, 20, 6000}), Division::stacked(6 + 2 * unit, {-1, 4, 200}));
   expect(Division::stacked(0, {0, 0}), Division::stacked(3, {0, 3}));
   expect(Division::stacked(5, {0}), Division::stacked(3, {0}));
 }

@@ -157,6 +157,9 @@ TEST(FarthestPoints, TakesEveryFormAndDtype) {
 TEST(FarthestByDistance, EqualsBruteForceWithTiesNansAndNegatives) {
   for (const at::ScalarType dtype : kPositionTypes) {
     for (const int points : {0, 1, 33, 300, 1025, 2049}) {
+      if (points > 1000 && !farthest_by_distance_impl.has_kernel(device().type())) {
+        continue;  // The default has no other path for large matrices.
+      }
       const int samples = points > 1000 ? 1 : 3;
       const int count = picks_worth_testing(40);
       // The rarest values become NaN, infinity and negative numbers.
