@@ -104,6 +104,9 @@ def test_the_generated_street(device, tmp_path, capsys):
     output = capsys.readouterr().out
     assert f"backend  {device} (" in output
     assert len(set(re.findall(r"ms +([\d,]+) (?:voxels|means|maxima)", output))) == 1
+    assert "256 of the means" in output
+    neighbours = re.findall(r"([\d,]+) neighbours", output)[0]
+    assert 256 < int(neighbours.replace(",", "")) < 256 * 32
     picture = matplotlib.image.imread(tmp_path / "street.png")
     assert len(np.unique(picture.reshape(-1, 4), axis=0)) > 500
 

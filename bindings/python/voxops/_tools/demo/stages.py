@@ -16,6 +16,8 @@ from voxops._tools.demo.unet import UNet
 
 _Result = TypeVar("_Result")
 _MAX_POINTS = 10
+_PICKS = 256
+_NEIGHBORS = 32
 
 
 class Grid(NamedTuple):
@@ -104,6 +106,23 @@ def run_all(points: Tensor, grid: Grid) -> Scan:
         "  grouping reused",
         lambda: voxops.dynamic_scatter(points, means.grouping, "max"),
         lambda maxima: f"{len(maxima.coords):,} maxima",
+    )
+    centres = means.features[:, :3].contiguous()
+    picks = stage(
+        "farthest_points",
+        lambda: voxops.farthest_points(centres, min(_PICKS, len(centres))),
+        lambda picks: f"{len(picks):,} of the means, spread evenly",
+        repeat=3,
+    )
+    queries, radius = centres[picks], 4 * size
+    stage(
+        "ball_query",
+        lambda: voxops.ball_query(centres, queries, radius, _NEIGHBORS),
+        lambda rows: (
+            f"{int((rows >= 0).sum()):,} neighbours within {radius:g} of those, "
+            f"at most {_NEIGHBORS} each"
+        ),
+        repeat=3,
     )
     coords = torch.nn.functional.pad(means.coords, (1, 0))
     fine = stage(
