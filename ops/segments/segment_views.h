@@ -59,8 +59,9 @@ struct RunTables {
     return groups.rows > groups.samples ? groups.rows : groups.samples + 1;
   }
 
-  /// Writes one entry of each table that is long enough to have it.
-  constexpr void fill(int entry) const {
+  /// Writes one entry of each table that is long enough to have it. `group` is the first one that
+  /// ends after the row `entry`, as SampleRows::first_reaching() finds it.
+  constexpr void fill(int entry, int group) const {
     const RowSpan kept =
         RowSpan{.begin = groups.start_of(0), .end = groups.start_of(groups.samples)}.within(
             {0, groups.rows});
@@ -68,7 +69,7 @@ struct RunTables {
       offsets[entry] = kept.within({0, groups.start_of(entry)}).size();
     }
     if (entry < groups.rows) {
-      index[entry] = groups.sample_with(entry);
+      index[entry] = group < groups.samples && groups.of(group).has(entry) ? group : -1;
       if (entry < kept.size()) {
         order[entry] = kept.begin + entry;
       } else {

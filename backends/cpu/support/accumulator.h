@@ -31,6 +31,16 @@ struct Accumulator {
     }
   }
 
+  template <class T>
+  void add_scaled(Real factor, const T* __restrict next)
+    requires(!kMax)
+  {
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane) {
+      values[lane] += factor * static_cast<Real>(next[lane]);
+    }
+  }
+
   template <class T, class WinnerOf>
   void add(const T* __restrict next, WinnerOf winner_of) {
     if constexpr (kMax) {

@@ -9,7 +9,8 @@ __global__ void write_cell_numbers(const __grid_constant__ CellsView cells, int3
 }
 
 __global__ void write_run_tables(RunTables tables) {
-  for_each_item(tables.entries(), [&](int entry) { tables.fill(entry); });
+  for_each_item(tables.entries(),
+                [&](int entry) { tables.fill(entry, tables.groups.first_reaching(entry)); });
 }
 
 __global__ void write_group_ranks(GroupingView groups, int32_t* ranks) {
