@@ -45,7 +45,7 @@ std::tuple<Tensor, Tensor> reduce_kernel(const Tensor& features, const Tensor& i
   const Tensor rows = checked_features(kReduce, features, "index", index);
   auto [reduced, winners] =
       reduce == "min"
-          ? min_groups_impl(rows, tables.index, tables.order, tables.offsets)
+          ? min_groups_impl(rows, tables.index, tables.order, tables.offsets, with_winners)
           : reduce_groups_impl(rows, tables.index, tables.order, tables.offsets, /*crowded=*/true,
                                parse_reduction(kReduce, "reduce", reduce), with_winners);
   return {std::move(reduced), with_winners ? std::move(winners) : index.new_empty({0})};

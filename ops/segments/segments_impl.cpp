@@ -32,10 +32,12 @@ std::tuple<Tensor, Tensor, Tensor> default_group_by_offsets(const Tensor& bounds
 }
 
 std::tuple<Tensor, Tensor> default_min_groups(const Tensor& features, const Tensor& index,
-                                              const Tensor& order, const Tensor& offsets) {
+                                              const Tensor& order, const Tensor& offsets,
+                                              bool with_winners) {
   auto [maxima, winners] = reduce_groups_impl(features.neg(), index, order, offsets,
-                                              /*crowded=*/true, MAX, /*with_winners=*/true);
-  return {maxima.neg_().masked_fill_(winners.lt(0), 0), winners};
+                                              /*crowded=*/true, MAX, with_winners);
+  // An empty group would otherwise give -0.
+  return {maxima.neg_().masked_fill_(offsets.diff().eq(0).unsqueeze(1), 0), winners};
 }
 
 Tensor default_bev_pool(const Tensor& features, const Tensor& index, const Tensor& order,

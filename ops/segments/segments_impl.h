@@ -31,11 +31,12 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     const at::Tensor& bounds, int64_t rows)>
     group_by_offsets_impl;
 
-/// The minima [S, C] of `features` [N, C] in each group, and the rows that won them (int32 [S, C]).
-/// As for a maximum, NaN propagates, the lowest row wins a tie, and an empty group gives 0 and -1.
+/// The minima [S, C] of `features` [N, C] in each group and, `with_winners`, the rows that won them
+/// (int32 [S, C]); otherwise an undefined tensor. As for a maximum, NaN propagates, the lowest row
+/// wins a tie, and an empty group gives 0 and -1.
 VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
     const at::Tensor& features, const at::Tensor& index, const at::Tensor& order,
-    const at::Tensor& offsets)>
+    const at::Tensor& offsets, bool with_winners)>
     min_groups_impl;
 
 /// The sums of `features` [N, C] in each of `samples` * `plane` groups, as [samples, C, plane].

@@ -15,8 +15,11 @@ namespace voxops::cpu {
 template <class T, bool kMax>
 class GroupReducer {
  public:
-  GroupReducer(const T* features, int64_t channels, GroupingView groups, bool crowded)
+  /// A `sign` of -1 turns the maximum into a minimum.
+  GroupReducer(const T* features, int64_t channels, GroupingView groups, bool crowded,
+               Real<T> sign = 1)
       : features_(features),
+        sign_(sign),
         channels_(channels),
         groups_(groups),
         tree_(groups.points, channels, crowded),
@@ -52,8 +55,11 @@ class GroupReducer {
   template <int kLanes>
   void add_points(Running<kLanes>& running, int64_t channel, int begin, int end) const {
     for (int position = begin; position < end; ++position) {
+      if (kLanes > 4 && channel == 0) {  // The first pass over wide rows fetches for all passes.
+        prefetch_position(position + kLookAhead, 0, channels_);
+      }
       if (const int row = groups_.order[position]; groups_.is_point(row)) {
-        running.add(features_ + row * channels_ + channel, [=](int) { return row; });
+        running.add(features_ + row * channels_ + channel, [=](int) { return row; }, sign_);
       }
     }
   }
@@ -159,7 +165,9 @@ class GroupReducer {
              const Output& output) const {
     const int64_t points = int64_t{groups_.offsets[voxel + 1]} - groups_.offsets[voxel];
     const int64_t start = voxel * channels_ + channel;
-    running.store(output.features + start, output.mean ? std::max<int64_t>(points, 1) : 1);
+    // An empty voxel keeps its 0, which the sign would turn into -0.
+    running.store(output.features + start, output.mean ? std::max<int64_t>(points, 1) : 1,
+                  points > 0 ? sign_ : 1);
     if constexpr (kMax) {
       if (output.winners != nullptr) {
         std::copy_n(running.winners, kLanes, output.winners + start);
@@ -182,23 +190,21 @@ class GroupReducer {
 
   /// A wide row is worth a mispredicted branch, and its sums are better kept in registers.
   void reduce_wide_voxels(Chunk voxels, Output output) const {
-    constexpr int kLookAhead = 16;
     for (int voxel = voxels.begin; voxel < voxels.end; ++voxel) {
       const int begin = groups_.start_of(voxel);
       const int end = groups_.start_of(voxel + 1);
-      for (int position = begin; position < std::min(end, begin + kLookAhead); ++position) {
-        prefetch_position(position + kLookAhead, 0, channels_);
-      }
       for_each_lane_group(channels_, [&](auto lanes, int64_t channel) {
         store(reduced<lanes>(begin, end, channel), voxel, channel, output);
       });
     }
   }
 
+  static constexpr int kLookAhead = 16;
   static constexpr int kStrip = 64;
   static constexpr int kFewPoints = 16;
 
   const T* features_;
+  Real<T> sign_;
   int64_t channels_;
   GroupingView groups_;
   ReductionTree tree_;

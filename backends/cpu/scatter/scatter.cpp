@@ -7,6 +7,7 @@
 #include "support/simd.h"
 #include "support/threaded.h"
 #include "voxops/ops/scatter/scatter_impl.h"
+#include "voxops/ops/segments/segments_impl.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cpu {
@@ -14,9 +15,11 @@ namespace {
 
 using at::Tensor;
 
-std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& point_to_voxel,
-                                         const Tensor& order, const Tensor& offsets, bool crowded,
-                                         reduce_t reduce, bool with_winners) {
+/// With `minimum`, MAX gives the minimum.
+std::tuple<Tensor, Tensor> reduce_voxel_rows(const Tensor& features, const Tensor& point_to_voxel,
+                                             const Tensor& order, const Tensor& offsets,
+                                             bool crowded, reduce_t reduce, bool with_winners,
+                                             bool minimum) {
   const GroupingView groups = view_grouping(point_to_voxel, order, offsets);
   const int64_t channels = features.size(1);
   const Tensor output = allocate({groups.voxels, channels}, features.scalar_type());
@@ -25,7 +28,7 @@ std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& p
     const T* data = features.const_data_ptr<T>();
     T* result = output.mutable_data_ptr<T>();
     if (reduce == MAX) {
-      GroupReducer<T, true>(data, channels, groups, crowded)
+      GroupReducer<T, true>(data, channels, groups, crowded, minimum ? -1 : 1)
           .reduce(false, result, with_winners ? winners.mutable_data_ptr<int32_t>() : nullptr);
     } else {
       GroupReducer<T, false>(data, channels, groups, crowded)
@@ -33,6 +36,20 @@ std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& p
     }
   });
   return {output, winners};
+}
+
+std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& point_to_voxel,
+                                         const Tensor& order, const Tensor& offsets, bool crowded,
+                                         reduce_t reduce, bool with_winners) {
+  return reduce_voxel_rows(features, point_to_voxel, order, offsets, crowded, reduce, with_winners,
+                           /*minimum=*/false);
+}
+
+std::tuple<Tensor, Tensor> min_groups(const Tensor& features, const Tensor& index,
+                                      const Tensor& order, const Tensor& offsets,
+                                      bool with_winners) {
+  return reduce_voxel_rows(features, index, order, offsets, /*crowded=*/true, MAX, with_winners,
+                           /*minimum=*/true);
 }
 
 template <class T>
@@ -112,6 +129,7 @@ Tensor reduce_groups_backward(const Tensor& grad, const Tensor& point_to_voxel,
 }  // namespace
 
 REGISTER_DEVICE_IMPL(reduce_groups_impl, CPU, Threaded<reduce_groups>::run);
+REGISTER_DEVICE_IMPL(min_groups_impl, CPU, Threaded<min_groups>::run);
 REGISTER_DEVICE_IMPL(reduce_groups_backward_impl, CPU, Threaded<reduce_groups_backward>::run);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_forward_impl, CPU, point_to_voxel_forward_by_groups);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_backward_impl, CPU, point_to_voxel_backward_by_groups);

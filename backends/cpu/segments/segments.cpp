@@ -1,5 +1,4 @@
-// A minimum keeps its default here, which is one pass and a maximum. A kernel of its own would be
-// another copy of GroupReducer, which is slow to compile.
+// A minimum shares the kernels of a maximum, and is registered with those.
 
 #include <algorithm>
 

@@ -23,11 +23,11 @@ struct Accumulator {
   }
 
   template <class T>
-  void store(T* __restrict output, int64_t divisor) const {
+  void store(T* __restrict output, int64_t divisor, Real sign = 1) const {
 #pragma omp simd
     for (int lane = 0; lane < kLanes; ++lane) {
       output[lane] =
-          static_cast<T>(kMax ? values[lane] : values[lane] / static_cast<Real>(divisor));
+          static_cast<T>(kMax ? sign * values[lane] : values[lane] / static_cast<Real>(divisor));
     }
   }
 
@@ -41,14 +41,15 @@ struct Accumulator {
     }
   }
 
+  /// With a `sign` of -1, a maximum becomes the negative of a minimum.
   template <class T, class WinnerOf>
-  void add(const T* __restrict next, WinnerOf winner_of) {
+  void add(const T* __restrict next, WinnerOf winner_of, Real sign = 1) {
     if constexpr (kMax) {
       asm volatile("");  // Or GCC fuses two calls into one loop, which it then cannot vectorise.
     }
 #pragma omp simd
     for (int lane = 0; lane < kLanes; ++lane) {
-      const auto value = static_cast<Real>(next[lane]);
+      const Real value = (kMax ? sign : 1) * static_cast<Real>(next[lane]);
       if constexpr (kMax) {
         const int32_t candidate = winner_of(lane);  // A load under the condition would be a branch.
         const bool wins = (winners[lane] < 0) | beats(value, values[lane]);

@@ -2,6 +2,7 @@
 
 #include "support/tensors.h"
 #include "voxops/ops/scatter/scatter_impl.h"
+#include "voxops/ops/segments/segments_impl.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cuda {
@@ -9,9 +10,11 @@ namespace {
 
 using at::Tensor;
 
-std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& point_to_voxel,
-                                         const Tensor& order, const Tensor& offsets, bool crowded,
-                                         reduce_t reduce, bool with_winners) {
+/// With `minimum`, MAX gives the minimum.
+std::tuple<Tensor, Tensor> reduce_voxel_rows(const Tensor& features, const Tensor& point_to_voxel,
+                                             const Tensor& order, const Tensor& offsets,
+                                             bool crowded, reduce_t reduce, bool with_winners,
+                                             bool minimum) {
   Context context;
   const GroupingView groups = view_grouping(point_to_voxel, order, offsets);
   const Tensor output = allocate({groups.voxels, features.size(1)}, features.scalar_type());
@@ -23,9 +26,24 @@ std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& p
                         .groups = groups,
                         .crowded = crowded,
                         .reduce = reduce,
+                        .minimum = minimum,
                         .output = output.mutable_data_ptr(),
                         .winners = with_winners ? winners.mutable_data_ptr<int32_t>() : nullptr});
   return {output, winners};
+}
+
+std::tuple<Tensor, Tensor> reduce_groups(const Tensor& features, const Tensor& point_to_voxel,
+                                         const Tensor& order, const Tensor& offsets, bool crowded,
+                                         reduce_t reduce, bool with_winners) {
+  return reduce_voxel_rows(features, point_to_voxel, order, offsets, crowded, reduce, with_winners,
+                           /*minimum=*/false);
+}
+
+std::tuple<Tensor, Tensor> min_groups(const Tensor& features, const Tensor& index,
+                                      const Tensor& order, const Tensor& offsets,
+                                      bool with_winners) {
+  return reduce_voxel_rows(features, index, order, offsets, /*crowded=*/true, MAX, with_winners,
+                           /*minimum=*/true);
 }
 
 Tensor reduce_groups_backward(const Tensor& grad, const Tensor& point_to_voxel,
@@ -48,6 +66,7 @@ Tensor reduce_groups_backward(const Tensor& grad, const Tensor& point_to_voxel,
 }  // namespace
 
 REGISTER_DEVICE_IMPL(reduce_groups_impl, CUDA, reduce_groups);
+REGISTER_DEVICE_IMPL(min_groups_impl, CUDA, min_groups);
 REGISTER_DEVICE_IMPL(reduce_groups_backward_impl, CUDA, reduce_groups_backward);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_forward_impl, CUDA, point_to_voxel_forward_by_groups);
 REGISTER_DEVICE_IMPL(dynamic_point_to_voxel_backward_impl, CUDA, point_to_voxel_backward_by_groups);

@@ -13,7 +13,7 @@ struct ReduceArguments {
   GroupingView groups;
   bool crowded;
   reduce_t reduce;
-  bool minimum = false;  ///< turns MAX into a minimum
+  bool minimum;  ///< turns MAX into a minimum
   void* output;
   int32_t* winners;  ///< receives the point that won each maximum, unless it is null
 };

@@ -1,6 +1,7 @@
+// A minimum shares the kernels of a maximum, and is registered with those.
+
 #include "segments/segments.h"
 
-#include "scatter/scatter.h"
 #include "support/tensors.h"
 #include "voxops/ops/segments/segments_impl.h"
 #include "voxops/registry/registration.h"
@@ -26,24 +27,6 @@ std::tuple<Tensor, Tensor, Tensor> group_runs(const Tensor& bounds, int64_t rows
                                      .order = order.mutable_data_ptr<int32_t>(),
                                      .offsets = offsets.mutable_data_ptr<int32_t>()});
   return {index, order, offsets};
-}
-
-std::tuple<Tensor, Tensor> min_groups(const Tensor& features, const Tensor& index,
-                                      const Tensor& order, const Tensor& offsets) {
-  Context context;
-  const GroupingView groups = view_grouping(index, order, offsets);
-  const Tensor minima = allocate({groups.voxels, features.size(1)}, features.scalar_type());
-  const Tensor winners = allocate(minima.sizes(), at::kInt);
-  launch_reduce_groups(context, {.features = features.const_data_ptr(),
-                                 .type = float_type_of(features),
-                                 .channels = features.size(1),
-                                 .groups = groups,
-                                 .crowded = true,
-                                 .reduce = MAX,
-                                 .minimum = true,
-                                 .output = minima.mutable_data_ptr(),
-                                 .winners = winners.mutable_data_ptr<int32_t>()});
-  return {minima, winners};
 }
 
 Tensor sum_onto_canvas(const Tensor& features, const Tensor& index, const Tensor& order,
@@ -72,7 +55,6 @@ Tensor rank_rows_in_groups(const Tensor& index, const Tensor& order, const Tenso
 
 REGISTER_DEVICE_IMPL(number_cells_impl, CUDA, number_grid_cells);
 REGISTER_DEVICE_IMPL(group_by_offsets_impl, CUDA, group_runs);
-REGISTER_DEVICE_IMPL(min_groups_impl, CUDA, min_groups);
 REGISTER_DEVICE_IMPL(bev_pool_impl, CUDA, sum_onto_canvas);
 REGISTER_DEVICE_IMPL(rank_in_group_impl, CUDA, rank_rows_in_groups);
 

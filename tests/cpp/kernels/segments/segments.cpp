@@ -72,7 +72,8 @@ TEST(MinGroups, FindsTheLowestRowOfEachMinimum) {
       }
     }
     const auto [order, offsets] = group_by_index_impl(index, groups);
-    const auto [got_minima, got_winners] = min_groups_impl(features, index, order, offsets);
+    const auto [got_minima, got_winners] = min_groups_impl(features, index, order, offsets, true);
+    EXPECT_EQ(reals(std::get<0>(min_groups_impl(features, index, order, offsets, false))), minima);
     EXPECT_EQ(reals(got_minima), minima) << dtype;
     EXPECT_EQ(ints(got_winners), winners) << dtype;
   }
