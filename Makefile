@@ -18,7 +18,8 @@ TESTS := OFF
 SOURCE_DIRS := registry ops backends bindings tests examples benchmarks
 sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)')
 
-.PHONY: demo test test-packaging test-sanitized compile-cuda lint tidy format install refresh clean
+.PHONY: demo test test-packaging test-frameworks test-sanitized compile-cuda lint tidy format \
+	install refresh clean
 
 demo: install  ## Run the operators on a generated street. ARGS="scan.ply --device cuda" for yours.
 	python -m voxops demo $(ARGS)
@@ -30,6 +31,12 @@ test: install $(VENV)/check.txt  ## GoogleTest and pytest. GPU tests skip where 
 
 test-packaging: install $(VENV)/check.txt  ## Build backends and C++ programs against voxops.
 	python -m pytest tests/packaging
+
+FRAMEWORKS := $(CURDIR)/build/frameworks
+test-frameworks:  ## Train and predict with stock mmdetection3d, in an environment of its own.
+	$(MAKE) install $(FRAMEWORKS)/frameworks.txt VENV=$(FRAMEWORKS) BUILD=$(FRAMEWORKS)/build
+	$(FRAMEWORKS)/bin/python -m voxops enable
+	$(FRAMEWORKS)/bin/python -m pytest tests/frameworks $(ARGS)
 
 test-sanitized: $(VENV)/build.txt  ## GoogleTest under AddressSanitizer and UBSan, without CUDA.
 	cmake -S . -B build/sanitized -G Ninja -DPython_EXECUTABLE=$(VENV)/bin/python \
@@ -80,7 +87,8 @@ clean:
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/check.txt: $(VENV)/build.txt
+$(VENV)/check.txt $(VENV)/frameworks.txt: $(VENV)/build.txt
+$(VENV)/frameworks.txt: private PIP_OPTIONS := --no-deps
 $(VENV)/%.txt: requirements/%.txt | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --requirement requirements/$*.txt
+	$(VENV)/bin/python -m pip install $(PIP_OPTIONS) --requirement requirements/$*.txt
 	cp requirements/$*.txt $@
