@@ -6,15 +6,12 @@
 #include <ATen/ops/tensor.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include <algorithm>
-
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/capture_impl.h"
-#include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/tracing.h"
-#include "voxops/ops/voxelize/exact_grid.h"
+#include "voxops/ops/voxelize/checked_cloud.h"
 #include "voxops/ops/voxelize/voxelize_impl.h"
 
 namespace voxops {
@@ -47,41 +44,14 @@ std::optional<Tensor> sample_offsets(const char* op, SampleSizes sizes, const Te
   return at::tensor(offsets).to(points.device(), at::kLong, /*non_blocking=*/true);
 }
 
-/// What a kernel locates, and the grid that it does so on.
-struct Located {
-  Tensor positions;
-  VoxelGrid grid;
-  bool is_in_cells;  ///< whether the positions stand in for the points
-};
-
-Located checked_positions(const char* op, const Tensor& points, Doubles voxel_size,
-                          Doubles point_range) {
-  Argument(op, "points", points).dims(2).columns(3).floating();
-  if (!detail::ExactGrid::is_needed(points, voxel_size, point_range)) {
-    return {points.contiguous(), make_voxel_grid(op, voxel_size, point_range), false};
-  }
-  const detail::ExactGrid grid(op, voxel_size, point_range);
-  return {grid.in_cells(points), grid.unit_grid(), true};
-}
-
-/// [voxels, max_points, C]: each point in its slot, and zeros in the others.
-Tensor placed_in_slots(const Tensor& points, const Tensor& point_to_slot, int64_t voxels,
-                       int64_t max_points) {
-  const int64_t slots = voxels * max_points;
-  return points.new_zeros({slots + 1, points.size(1)})
-      .index_copy_(0, gaps_to_end(point_to_slot, slots), points)
-      .narrow(0, 0, slots)
-      .view({voxels, max_points, points.size(1)});
-}
-
 Tensor dynamic_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubles point_range,
                                SampleSizes sample_sizes) {
   constexpr const char* kOp = "dynamic_voxelize";
-  const auto [positions, grid, is_in_cells] =
-      checked_positions(kOp, points, voxel_size, point_range);
+  const detail::CheckedCloud cloud(kOp, points, voxel_size, point_range);
   const std::optional<Tensor> offsets = sample_offsets(kOp, sample_sizes, points);
   Tensor coords = points.new_empty({points.size(0), 3}, at::kInt);
-  dynamic_voxelize_forward_impl(positions, coords, sizes_of(grid), range_of(grid), 3);
+  dynamic_voxelize_forward_impl(cloud.positions(), coords, sizes_of(cloud.grid()),
+                                range_of(cloud.grid()), 3);
   if (!offsets) {
     return coords;
   }
@@ -96,19 +66,12 @@ HardOutputs hard_voxelize_kernel(const Tensor& points, Doubles voxel_size, Doubl
                                  int64_t max_points, std::optional<int64_t> max_voxels,
                                  SampleSizes sample_sizes) {
   constexpr const char* kOp = "hard_voxelize";
-  const auto [positions, grid, is_in_cells] =
-      checked_positions(kOp, points, voxel_size, point_range);
-  TORCH_CHECK(max_points >= 1 && max_points <= kMaxRows, kOp, ": max_points must be from 1 to ",
-              kMaxRows, ", got ", max_points);
-  const int64_t voxel_cap = std::min(max_voxels.value_or(kMaxRows), kMaxRows);
-  TORCH_CHECK(voxel_cap >= 0, kOp, ": max_voxels must not be negative, got ", voxel_cap);
-  auto [voxels, coords, counts, point_to_slot] =
-      hard_voxelize_batch_impl(positions, sample_offsets(kOp, sample_sizes, points), grid,
-                               static_cast<int>(max_points), static_cast<int>(voxel_cap));
-  if (is_in_cells) {
-    voxels = placed_in_slots(points, point_to_slot, voxels.size(0), max_points);
-  }
-  return {voxels, coords, counts, point_to_slot};
+  const detail::CheckedCloud cloud(kOp, points, voxel_size, point_range);
+  const detail::VoxelLimits limits(max_points, max_voxels);
+  const auto [voxels, coords, counts, point_to_slot] =
+      hard_voxelize_batch_impl(cloud.positions(), sample_offsets(kOp, sample_sizes, points),
+                               cloud.grid(), limits.points, limits.voxels);
+  return {cloud.with_own_points(voxels, point_to_slot), coords, counts, point_to_slot};
 }
 using HardVoxelize = detail::Operator<"hard_voxelize", hard_voxelize_kernel>;
 
@@ -150,7 +113,9 @@ struct HardVoxelizeBackwardGradient : torch::autograd::Function<HardVoxelizeBack
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const std::vector<int64_t> shape = context->saved_data["shape"].toIntVector();
-    return {placed_in_slots(grads[0], context->get_saved_variables()[0], shape[0], shape[1]), {}};
+    return {
+        detail::placed_in_slots(grads[0], context->get_saved_variables()[0], shape[0], shape[1]),
+        {}};
   }
 };
 
