@@ -16,10 +16,18 @@ struct BatchNormState {
   at::Tensor batches;
 };
 
-/// What torch's BatchNorm1d gives for [N, C] `features`, in one kernel. It returns nothing for a
-/// case that the kernels do not cover, bad arguments included: the caller then runs torch's.
+/// What follows a batch norm, in this order. A residual needs the ReLU.
+struct Activation {
+  std::optional<at::Tensor> residual{};
+  bool relu = false;
+};
+
+/// What torch's BatchNorm1d gives for [N, C] `features`, and then the activation, in as few kernels
+/// as can be. It returns nothing for a case that the kernels do not cover, bad arguments included:
+/// the caller then runs torch's.
 VOXOPS_API std::optional<at::Tensor> try_batch_norm(const at::Tensor& features,
                                                     const BatchNormState& state, bool training,
-                                                    double momentum, double eps);
+                                                    double momentum, double eps,
+                                                    const Activation& activation = {});
 
 }  // namespace voxops::detail

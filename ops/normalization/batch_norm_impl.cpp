@@ -3,6 +3,7 @@
 #include <ATen/ops/_native_batch_norm_legit.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
+#include <ATen/ops/threshold_backward.h>
 
 namespace voxops {
 namespace {
@@ -37,6 +38,23 @@ std::tuple<Tensor, Tensor, Tensor> torch_batch_norm_backward(const Tensor& grad,
   return {of_features, of_weight.to(weight.scalar_type()), of_bias.to(weight.scalar_type())};
 }
 
+std::tuple<Tensor, Tensor, Tensor> default_batch_norm_relu(
+    const Tensor& features, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
+    const Tensor& running_var, const Tensor& batches, double momentum, double eps,
+    const std::optional<Tensor>& residual) {
+  const auto [output, mean, inverse_deviation] = batch_norm_forward_impl(
+      features, weight, bias, running_mean, running_var, batches, momentum, eps);
+  return {(residual ? output.add_(*residual) : output).relu_(), mean, inverse_deviation};
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> default_batch_norm_relu_backward(
+    const Tensor& grad, const Tensor& features, const Tensor& weight, const Tensor& /*bias*/,
+    const Tensor& mean, const Tensor& inverse_deviation, const Tensor& output, bool with_residual) {
+  const Tensor passed = at::threshold_backward(grad, output, 0);
+  return std::tuple_cat(batch_norm_backward_impl(passed, features, weight, mean, inverse_deviation),
+                        std::tuple(with_residual ? passed : Tensor()));
+}
+
 Tensor torch_batch_norm_inference(const Tensor& features, const Tensor& weight, const Tensor& bias,
                                   const Tensor& running_mean, const Tensor& running_var,
                                   double eps) {
@@ -48,6 +66,8 @@ Tensor torch_batch_norm_inference(const Tensor& features, const Tensor& weight, 
 
 VOXOPS_DEFINE_IMPL(batch_norm_forward_impl, torch_batch_norm);
 VOXOPS_DEFINE_IMPL(batch_norm_backward_impl, torch_batch_norm_backward);
+VOXOPS_DEFINE_IMPL(batch_norm_relu_impl, default_batch_norm_relu);
+VOXOPS_DEFINE_IMPL(batch_norm_relu_backward_impl, default_batch_norm_relu_backward);
 VOXOPS_DEFINE_IMPL(batch_norm_inference_impl, torch_batch_norm_inference);
 
 }  // namespace voxops

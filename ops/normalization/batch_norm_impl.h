@@ -6,6 +6,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <tuple>
 
 #include "voxops/registry/device_table.h"
@@ -25,6 +26,22 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     const at::Tensor& grad, const at::Tensor& features, const at::Tensor& weight,
     const at::Tensor& mean, const at::Tensor& inverse_deviation)>
     batch_norm_backward_impl;
+
+/// batch_norm_forward_impl, plus `residual` [N, C], and then a clamp at 0 that keeps NaN. The steps
+/// need not be rounded in between.
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
+    const at::Tensor& features, const at::Tensor& weight, const at::Tensor& bias,
+    const at::Tensor& running_mean, const at::Tensor& running_var, const at::Tensor& batches,
+    double momentum, double eps, const std::optional<at::Tensor>& residual)>
+    batch_norm_relu_impl;
+
+/// Its gradients of the features, the weight, the bias and, `with_residual`, the residual. Without
+/// one, the last is undefined, and a kernel may compute `output` again instead of reading it.
+VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(
+    const at::Tensor& grad, const at::Tensor& features, const at::Tensor& weight,
+    const at::Tensor& bias, const at::Tensor& mean, const at::Tensor& inverse_deviation,
+    const at::Tensor& output, bool with_residual)>
+    batch_norm_relu_backward_impl;
 
 /// Normalises by the running statistics.
 VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::Tensor& weight,

@@ -2,6 +2,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
+
 #include "voxops/ops/coordinates/manager.h"
 #include "voxops/registry/export.h"
 
@@ -11,4 +13,13 @@ namespace voxops {
 VOXOPS_API at::Tensor instance_norm(CoordinateManager& manager, const CoordinateMapKey& key,
                                     const at::Tensor& features, double eps);
 
+namespace detail {
+
+/// instance_norm(), times `weight` and plus `bias`, each of which holds a value for each channel.
+VOXOPS_API at::Tensor scaled_instance_norm(CoordinateManager& manager, const CoordinateMapKey& key,
+                                           const at::Tensor& features,
+                                           const std::optional<at::Tensor>& weight,
+                                           const std::optional<at::Tensor>& bias, double eps);
+
+}  // namespace detail
 }  // namespace voxops

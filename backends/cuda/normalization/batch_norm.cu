@@ -3,8 +3,10 @@
 // writes the output.
 
 #include "normalization/batch_norm.h"
-#include "support/dtypes.cuh"
-#include "support/team.cuh"
+
+#include <array>
+
+#include "normalization/column.cuh"
 
 namespace voxops::cuda {
 namespace {
@@ -60,6 +62,9 @@ struct Affine {
   float mean;
   float scale;
   float shift;
+
+  /// The backward pass repeats this to the bit, so the compiler is left no choice.
+  __device__ float applied_to(float feature) const { return fmaf(feature - mean, scale, shift); }
 };
 
 /// The straight line that fits the gradient best: mean_grad + (feature - mean) * slope. The
@@ -84,158 +89,48 @@ __device__ void write_parameter(const Normalization& norm, void* vector, int cha
   }
 }
 
-/// The order of a pass over the rows. A pass backwards after one forwards starts with the rows that
-/// are still in cache.
-enum class Sweep : std::uint8_t { forwards, backwards };
-
-/// A thread's part of a matrix: one pack of channels, in every so many rows. The channels are cut
-/// into strips of up to kTeamThreads packs. A block's threads form `height` lines of `width`, and
-/// in each step a line takes one row of the strip.
-template <class T, int kLanes>
-struct Column {
+/// Writes the output, with the Affine that coefficients(channel) gives. `residual` may be null.
+template <class T, int kLanes, class Coefficients>
+__device__ void normalize(const Column<T, kLanes>& column, const Normalization& norm, Sweep sweep,
+                          const Coefficients& coefficients, const void* residual = nullptr,
+                          bool relu = false) {
   using Values = Pack<T, kLanes>;
-
-  int rows;
-  int packs;
-  int first_pack;  ///< of the strip
-  int width = min(packs - first_pack, kTeamThreads);
-  int height = kTeamThreads / width;
-  int pack = first_pack + threadIdx.x % width;
-  int count = threadIdx.x / width < height ? rows_of(threadIdx.x / width) : 0;  ///< of steps
-
-  /// Calls body(column) for each strip.
-  template <class Body>
-  __device__ static void for_each(const Normalization& norm, const Body& body) {
-    for (int first = 0; first < norm.channels / kLanes; first += kTeamThreads) {
-      body(Column{.rows = norm.rows, .packs = norm.channels / kLanes, .first_pack = first});
-    }
-  }
-
-  /// How many rows the threads on a line of this block have.
-  __device__ int rows_of(int line) const {
-    return ceil_div<int>(max(rows - static_cast<int>(blockIdx.x) * height - line, 0),
-                         gridDim.x * height);
-  }
-
-  __device__ int channel(int lane) const { return pack * kLanes + lane; }
-
-  /// The number, within the matrix, of the pack that this thread takes in `step`.
-  __device__ int64_t place(int step) const {
-    return int64_t{(step * gridDim.x + blockIdx.x) * height + threadIdx.x / width} * packs + pack;
-  }
-
-  __device__ static Values load(const void* matrix, int64_t place) {
-    return static_cast<const Values*>(matrix)[place];
-  }
-
-  /// Calls use(place, read(place)) for each of the thread's packs, with a batch of reads in flight.
-  /// `kWideBatch` is as many reads of 16-byte packs as the pass has registers for. Single values
-  /// always leave room for eight.
-  template <int kWideBatch = 4, class Read, class Use>
-  __device__ void visit(Sweep sweep, const Read& read, const Use& use) const {
-    constexpr int kBatch = kLanes > 1 ? kWideBatch : 8;
-    const auto at = [&](int step) {
-      return place(sweep == Sweep::backwards ? count - 1 - step : step);
-    };
-    for (int first = 0; first < count; first += kBatch) {
-      decltype(read(0)) loaded[kBatch];
+  Affine mine[kLanes];
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        loaded[i] = read(at(min(first + i, count - 1)));
-      }
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (first + i < count) {
-          use(at(first + i), loaded[i]);
-        }
-      }
-    }
+  for (int lane = 0; lane < kLanes; ++lane) {
+    mine[lane] = coefficients(column.channel(lane));
   }
-
-  /// Adds the threads' records, and writes this block's totals to sums[channel][block].
-  /// widen(record, its number of rows) turns a record into a Total. Called by the whole block.
-  template <class Record, class Total, class Widen>
-  __device__ void sum_over_block(const Record (&mine)[kLanes], Total* sums,
-                                 const Widen& widen) const {
-    constexpr int kMaxCrew = 16;
-    __shared__ Record records[kTeamThreads * kLanes];
-    __shared__ int counts[kTeamThreads];
-    __shared__ Total of_member[kTeamThreads];
-    __syncthreads();
-    counts[threadIdx.x] = count;
+  const auto write = [&](int64_t at, Values values, const auto& extra) {
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      records[threadIdx.x * kLanes + lane] = mine[lane];
+      const float sum = mine[lane].applied_to(values.lane[lane]) + extra(lane);
+      values.lane[lane] = relu && sum < 0 ? 0 : sum;
     }
-    // Few channels leave many lines, so each channel has a crew of threads that take turns at them.
-    const int channels = width * kLanes;
-    for (int first = 0; first < channels; first += kTeamThreads) {
-      const int crews = min(channels - first, kTeamThreads);
-      const int members = min(kTeamThreads / crews, kMaxCrew);
-      const int channel = first + threadIdx.x % crews;
-      const int member = threadIdx.x / crews;
-      __syncthreads();
-      Total sum{};
-#pragma unroll 4
-      for (int line = member; member < members && line < height; line += members) {
-        sum = sum + widen(records[line * channels + channel], counts[line * width]);
-      }
-      of_member[threadIdx.x] = sum;
-      __syncthreads();
-      if (member == 0) {
-#pragma unroll 4
-        for (int other = 1; other < members; ++other) {
-          sum = sum + of_member[other * crews + threadIdx.x];
-        }
-        sums[int64_t{first_pack * kLanes + channel} * gridDim.x + blockIdx.x] = sum;
-      }
-    }
+    static_cast<Values*>(norm.output)[at] = values;
+  };
+  if (residual == nullptr) {
+    column.visit(
+        sweep, [&](int64_t at) { return column.load(norm.features, at); },
+        [&](int64_t at, Values values) { write(at, values, [](int) { return -0.0F; }); });
+    return;
   }
+  column.template visit<2>(
+      sweep,
+      [&](int64_t at) {
+        return std::array{column.load(norm.features, at), column.load(residual, at)};
+      },
+      [&](int64_t at, const std::array<Values, 2>& terms) {
+        write(at, terms[0], [&](int lane) { return float(terms[1].lane[lane]); });
+      });
+}
 
-  /// Writes the output, with the Affine that coefficients(channel) gives.
-  template <class Coefficients>
-  __device__ void normalize(const Normalization& norm, Sweep sweep,
-                            const Coefficients& coefficients) const {
-    Affine mine[kLanes];
-#pragma unroll
-    for (int lane = 0; lane < kLanes; ++lane) {
-      mine[lane] = coefficients(channel(lane));
-    }
-    visit(
-        sweep, [&](int64_t at) { return load(norm.features, at); },
-        [&](int64_t at, Values values) {
-#pragma unroll
-          for (int lane = 0; lane < kLanes; ++lane) {
-            values.lane[lane] =
-                (float(values.lane[lane]) - mine[lane].mean) * mine[lane].scale + mine[lane].shift;
-          }
-          static_cast<Values*>(norm.output)[at] = values;
-        });
-  }
-};
-
-/// Adds the blocks' sums[channel][block], and calls finish(channel, total) once for each channel.
-/// Called by the whole grid; it begins and ends with a grid barrier.
-template <class Total, class Finish>
-__device__ void sum_over_grid(int channels, const Total* sums, const Finish& finish) {
-  grid_barrier();
-  for (int channel = warp_id() * gridDim.x + blockIdx.x; channel < channels;
-       channel += kTeamWarps * gridDim.x) {
-    Total total{};
-#pragma unroll
-    for (int first = 0; first < kMaxTeamBlocks; first += kWarpSize) {
-      const unsigned block = first + lane_id();
-      total = total + (block < gridDim.x ? sums[int64_t{channel} * gridDim.x + block] : Total{});
-    }
-#pragma unroll
-    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-      total = total + total.shuffled_down(distance);
-    }
-    if (lane_id() == 0) {
-      finish(channel, total);
-    }
-  }
-  grid_barrier();
+/// What the batch's statistics make of a channel. `bias` may be null.
+template <class T>
+__device__ Affine batch_affine(const Normalization& norm, const BatchStatistics& batch,
+                               const void* bias, int channel) {
+  return {.mean = batch.mean[channel],
+          .scale = batch.inverse_deviation[channel] * read_parameter<T>(norm, norm.weight, channel),
+          .shift = bias != nullptr ? read_parameter<T>(norm, bias, channel) : 0};
 }
 
 template <class T, int kLanes>
@@ -290,40 +185,66 @@ VOXOPS_COOPERATIVE void batch_norm(Normalization norm, NormTraining training, Po
     atomicAdd(reinterpret_cast<unsigned long long*>(training.batches), 1);
   }
   Part::for_each(norm, [&](const Part& column) {
-    column.normalize(norm, Sweep::backwards, [&](int channel) {
-      return Affine{
-          .mean = batch.mean[channel],
-          .scale = batch.inverse_deviation[channel] * read_parameter<T>(norm, norm.weight, channel),
-          .shift = read_parameter<T>(norm, training.bias, channel)};
-    });
+    const auto affine = [&](int channel) {
+      return batch_affine<T>(norm, batch, training.bias, channel);
+    };
+    normalize(column, norm, Sweep::backwards, affine, training.residual, training.relu);
   });
 }
 
-/// A cooperative kernel with one block on a multiprocessor: it reads two matrices at a time, and
-/// needs more registers than VOXOPS_COOPERATIVE allows.
-template <class T, int kLanes>
+/// A cooperative kernel with one block on a multiprocessor: it reads several matrices at a time,
+/// and needs more registers than VOXOPS_COOPERATIVE allows.
+///
+/// With kHasResidual, the first pass writes the gradient that has passed the ReLU, which is the
+/// residual's. Each thread reads its own part of that again in the second pass.
+template <class T, int kLanes, bool kHasResidual>
 __global__ __launch_bounds__(kTeamThreads, 1) void batch_norm_backward(Normalization norm,
                                                                        NormBackward backward,
                                                                        GradientSums<double>* sums,
                                                                        GradientFit* fits) {
   using Part = Column<T, kLanes>;
+  using Values = typename Part::Values;
   const BatchStatistics& batch = backward.batch;
-  struct Both {
-    typename Part::Values grad;
-    typename Part::Values features;
+  struct Operands {
+    Values grad;
+    Values features;
+    Values result;  ///< only in the first pass, with a residual
   };
-  const auto read = [&](int64_t at) {
-    return Both{.grad = Part::load(backward.grad, at), .features = Part::load(norm.features, at)};
+  const auto affines_of = [&](const Part& column) {
+    std::array<Affine, kLanes> affines;
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) {
+      affines[lane] = batch_affine<T>(norm, batch, backward.bias, column.channel(lane));
+    }
+    return affines;
   };
+  // As in torch, the gradient passes a NaN.
+  const auto passed = [&](float grad, float feature, const Affine& affine) {
+    const bool repeats_relu = !kHasResidual && backward.bias != nullptr;
+    return repeats_relu && float(T(affine.applied_to(feature))) <= 0 ? 0 : grad;
+  };
+
   Part::for_each(norm, [&](const Part& column) {
-    const auto mean = gather_pack<Pack<float, kLanes>>(batch.mean + column.channel(0), 1, kLanes);
+    const auto affines = affines_of(column);
     GradientSums<float> mine[kLanes] = {};
-    column.visit(Sweep::forwards, read, [&](int64_t /*at*/, const Both& both) {
+    const auto read = [&](int64_t at) {
+      return Operands{.grad = Part::load(backward.grad, at),
+                      .features = Part::load(norm.features, at),
+                      .result = kHasResidual ? Part::load(backward.result, at) : Values{}};
+    };
+    column.visit(Sweep::forwards, read, [&](int64_t at, Operands operands) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        const float upstream = both.grad.lane[lane];
+        if (kHasResidual && float(operands.result.lane[lane]) <= 0) {
+          operands.grad.lane[lane] = T{};
+        }
+        const float feature = operands.features.lane[lane];
+        const float upstream = passed(operands.grad.lane[lane], feature, affines[lane]);
         mine[lane].grad += upstream;
-        mine[lane].weighted += upstream * (float(both.features.lane[lane]) - mean.lane[lane]);
+        mine[lane].weighted += upstream * (feature - affines[lane].mean);
+      }
+      if constexpr (kHasResidual) {
+        static_cast<Values*>(backward.grad_residual)[at] = operands.grad;
       }
     });
     column.sum_over_block(mine, sums, [](GradientSums<float> part, int /*count*/) {
@@ -338,29 +259,27 @@ __global__ __launch_bounds__(kTeamThreads, 1) void batch_norm_backward(Normaliza
                      .slope = float(total.weighted * inverse * inverse / norm.rows)};
   });
   Part::for_each(norm, [&](const Part& column) {
-    struct Coefficients {
-      GradientFit fit;
-      float mean;
-      float scale;
-    };
-    Coefficients mine[kLanes];
+    const auto affines = affines_of(column);
+    GradientFit my_fits[kLanes];
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      const int channel = column.channel(lane);
-      mine[lane] = {.fit = fits[channel],
-                    .mean = batch.mean[channel],
-                    .scale = batch.inverse_deviation[channel] *
-                             read_parameter<T>(norm, norm.weight, channel)};
+      my_fits[lane] = fits[column.channel(lane)];
     }
-    column.visit(Sweep::backwards, read, [&](int64_t at, Both both) {
+    const auto read = [&](int64_t at) {
+      return Operands{.grad = Part::load(kHasResidual ? backward.grad_residual : backward.grad, at),
+                      .features = Part::load(norm.features, at)};
+    };
+    column.visit(Sweep::backwards, read, [&](int64_t at, Operands operands) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        const auto [fit, mean, scale] = mine[lane];
-        both.grad.lane[lane] = (float(both.grad.lane[lane]) - fit.mean_grad -
-                                (float(both.features.lane[lane]) - mean) * fit.slope) *
-                               scale;
+        const Affine& affine = affines[lane];
+        const float feature = operands.features.lane[lane];
+        const float upstream = passed(operands.grad.lane[lane], feature, affine);
+        operands.grad.lane[lane] =
+            (upstream - my_fits[lane].mean_grad - (feature - affine.mean) * my_fits[lane].slope) *
+            affine.scale;
       }
-      static_cast<typename Part::Values*>(norm.output)[at] = both.grad;
+      static_cast<Values*>(norm.output)[at] = operands.grad;
     });
   });
 }
@@ -370,7 +289,7 @@ __global__ __launch_bounds__(kTeamThreads, 2) void batch_norm_inference(Normaliz
                                                                         const void* bias,
                                                                         RunningStatistics running) {
   Column<T, kLanes>::for_each(norm, [&](const auto& column) {
-    column.normalize(norm, Sweep::forwards, [&](int channel) {
+    normalize(column, norm, Sweep::forwards, [&](int channel) {
       const auto of = [&](const void* vector) { return read_parameter<T>(norm, vector, channel); };
       return Affine{.mean = of(running.mean),
                     .scale = of(norm.weight) * rsqrtf(of(running.variance) + running.eps),
@@ -380,13 +299,13 @@ __global__ __launch_bounds__(kTeamThreads, 2) void batch_norm_inference(Normaliz
 }
 
 /// Calls body(a value of the features' type, the lanes of a pack, the items for team_blocks()).
-/// `grad` is a further matrix that must allow those lanes, or null. An item is two packs, so that a
-/// thread has a full batch of reads.
+/// `others` are further matrices that must allow those lanes, or null. An item is two packs, so
+/// that a thread has a full batch of reads.
 template <class Body>
-void with_columns(const Normalization& norm, const void* grad, const Body& body) {
+void with_columns(const Normalization& norm, std::array<const void*, 2> others, const Body& body) {
   with_float(norm.type, [&]<class T>(T) {
     if constexpr (sizeof(T) <= 4) {
-      with_lanes<T>(norm.channels, {norm.features, grad}, [&](auto lanes) {
+      with_lanes<T>(norm.channels, {norm.features, others[0], others[1]}, [&](auto lanes) {
         body(T{}, lanes, int64_t{norm.rows} * (norm.channels / lanes) / 2);
       });
     }
@@ -400,7 +319,7 @@ void launch_batch_norm(Context& context, const Normalization& norm, const NormTr
     const auto [sums] = context.scratch<PowerSums>(int64_t{norm.channels} * team_blocks(items));
     launch_cooperative<batch_norm<T, kLanes>>(context, "batch_norm", items, norm, training, sums);
   };
-  with_columns(norm, nullptr, run);
+  with_columns(norm, {training.residual}, run);
 }
 
 void launch_batch_norm_backward(Context& context, const Normalization& norm,
@@ -408,22 +327,27 @@ void launch_batch_norm_backward(Context& context, const Normalization& norm,
   const auto run = [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
     const auto [sums, fits] = context.scratch<GradientSums<double>, GradientFit>(
         int64_t{norm.channels} * team_blocks(items), norm.channels);
-    launch_cooperative<batch_norm_backward<T, kLanes>>(context, "batch_norm_backward", items, norm,
-                                                       backward, sums, fits);
+    constexpr const char* kName = "batch_norm_backward";
+    if (backward.grad_residual != nullptr) {
+      launch_cooperative<batch_norm_backward<T, kLanes, true>>(context, kName, items, norm,
+                                                               backward, sums, fits);
+    } else {
+      launch_cooperative<batch_norm_backward<T, kLanes, false>>(context, kName, items, norm,
+                                                                backward, sums, fits);
+    }
   };
-  with_columns(norm, backward.grad, run);
+  with_columns(norm, {backward.grad, backward.result}, run);
 }
 
 void launch_batch_norm_inference(Context& context, const Normalization& norm, const void* bias,
                                  RunningStatistics running) {
-  with_columns(norm, nullptr,
-               [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
-                 const Grid grid{
-                     .blocks = std::min(team_blocks(items), 2 * processor_count(context)),
-                     .threads = kTeamThreads};
-                 launch_blocks<batch_norm_inference<T, kLanes>>(context, "batch_norm_inference",
-                                                                grid, norm, bias, running);
-               });
+  with_columns(
+      norm, {}, [&]<class T, int kLanes>(T, std::integral_constant<int, kLanes>, int64_t items) {
+        const Grid grid{.blocks = std::min(team_blocks(items), 2 * processor_count(context)),
+                        .threads = kTeamThreads};
+        launch_blocks<batch_norm_inference<T, kLanes>>(context, "batch_norm_inference", grid, norm,
+                                                       bias, running);
+      });
 }
 
 }  // namespace voxops::cuda

@@ -35,6 +35,8 @@ struct NormTraining {
   int64_t* batches;           ///< a counter, which goes up by one
   float momentum;
   BatchStatistics batch;
+  const void* residual;  ///< added to the result, unless it is null
+  bool relu;
 };
 
 void launch_batch_norm(Context& context, const Normalization& norm, const NormTraining& training);
@@ -42,8 +44,13 @@ void launch_batch_norm(Context& context, const Normalization& norm, const NormTr
 struct NormBackward {
   const void* grad;  ///< of the result
   BatchStatistics batch;
-  void* grad_weight;
-  void* grad_bias;
+  void* grad_weight = nullptr;
+  void* grad_bias = nullptr;
+  // After a ReLU, the gradient passes only where the result was positive. With a residual that is
+  // read from `result`. Without one, it is computed again with `bias`. Else all three are null.
+  const void* bias = nullptr;
+  const void* result = nullptr;
+  void* grad_residual = nullptr;
 };
 
 void launch_batch_norm_backward(Context& context, const Normalization& norm,

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from voxops._runtime.arguments import widened
+from voxops._runtime.native import extension
 
 
 def normalize_in_steps(
@@ -39,6 +40,12 @@ def _batch_norm(
     if training and input.dim() == 2:
         torch._check(input.shape[0] >= 2)
     elif input.dim() == 2 and running_mean is not None and running_var is not None:
+        if weight is not None and bias is not None and isinstance(input.shape[0], torch.SymInt):
+            # As one operator, a capture can fold it into the convolution before.
+            state = weight, bias, running_mean, running_var, input.new_zeros((), dtype=torch.int64)
+            output = extension.try_batch_norm(input, *state, False, momentum, eps, None, False)
+            if output is not None:
+                return output
         return normalize_in_steps(input, running_mean, running_var, weight, bias, eps).to(
             input.dtype
         )

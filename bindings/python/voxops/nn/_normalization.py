@@ -6,11 +6,12 @@ from torch import Tensor, nn
 from torch._subclasses import FakeTensor
 from torch.compiler import is_dynamo_compiling
 
-from voxops._ops.normalization import instance_norm
+from voxops._ops.normalization import scaled_instance_norm
 from voxops._runtime.batch_norm_export import ExportableBatchNorm
 from voxops._runtime.modules import is_unobserved
 from voxops._runtime.native import extension
 from voxops._sparse.base import Rows, check_feature_rows
+from voxops._sparse.target import check_sparse
 from voxops._sparse.tensor import SparseTensor
 
 _PLAIN_TENSORS = frozenset({Tensor, nn.Parameter})
@@ -25,11 +26,12 @@ def _is_exported_with(tensors: tuple[object, ...]) -> bool:
     return _is_exported() and {*_PLAIN_TENSORS, FakeTensor}.issuperset(map(type, tensors))
 
 
-def normalize(norm: nn.BatchNorm1d, input: Tensor) -> Tensor:
-    """torch's `BatchNorm1d.forward`, which on a GPU normalises [N, C] in one kernel each way."""
-    if is_dynamo_compiling():
-        return nn.BatchNorm1d.forward(norm, input)
-    if norm.track_running_stats and norm.momentum is not None:
+def normalize(
+    norm: nn.BatchNorm1d, input: Tensor, relu: bool = False, residual: Tensor | None = None
+) -> Tensor:
+    """torch's `BatchNorm1d.forward`, and with `relu` that of its sum with the residual. On a GPU a
+    training step takes one kernel each way for [N, C]."""
+    if not is_dynamo_compiling() and norm.track_running_stats and norm.momentum is not None:
         # As attributes of a module these are slow to find. A parametrized one is absent here.
         parameter, buffer = norm._parameters.get, norm._buffers.get
         tensors: tuple[Any, Any, Any, Any, Any, Any] = (
@@ -40,12 +42,17 @@ def normalize(norm: nn.BatchNorm1d, input: Tensor) -> Tensor:
             buffer("running_var"),
             buffer("num_batches_tracked"),
         )
-        if _PLAIN_TENSORS.issuperset(map(type, tensors)) or _is_exported_with(tensors):
-            output = extension.try_batch_norm(*tensors, norm.training, norm.momentum, norm.eps)
+        read = tensors if residual is None else (*tensors, residual)
+        if _PLAIN_TENSORS.issuperset(map(type, read)) or _is_exported_with(read):
+            settings = norm.training, norm.momentum, norm.eps
+            output = extension.try_batch_norm(*tensors, *settings, residual, relu)
             if output is not None:
                 return output
-    with ExportableBatchNorm() if _is_exported() else nullcontext():
-        return nn.BatchNorm1d.forward(norm, input)
+    with ExportableBatchNorm() if not is_dynamo_compiling() and _is_exported() else nullcontext():
+        output = nn.BatchNorm1d.forward(norm, input)
+    if residual is not None:
+        output += residual
+    return output.relu_() if relu else output
 
 
 class BatchNorm1d(nn.BatchNorm1d):
@@ -93,12 +100,12 @@ class InstanceNorm(nn.Module):
         nn.init.zeros_(self.bias)
 
     def forward(self, input: SparseTensor) -> SparseTensor:
-        normal = instance_norm(input, self.eps)
+        check_sparse(input)
         if input.shape[1] != self.num_features:
             raise ValueError(
                 f"the input must have {self.num_features} channels, got {input.shape[1]}"
             )
-        return input._sibling(torch.addcmul(self.bias, normal.F, self.weight).to(input.dtype))
+        return scaled_instance_norm(input, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}"

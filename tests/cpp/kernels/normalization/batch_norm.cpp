@@ -1,3 +1,5 @@
+#include <ATen/TensorOperators.h>
+
 #include "support.h"
 #include "voxops/ops/normalization/batch_norm_impl.h"
 
@@ -62,6 +64,48 @@ TEST(BatchNormInference, UsesTheRunningStatistics) {
         a.rows(1, 5), a.parameter(8), a.parameter(1), a.parameter(1), a.parameter(4), a.kEps);
     EXPECT_EQ(reals(output), reals(a.rows(1, 9)));
   });
+}
+
+/// The reference is torch's autograd in float64. It takes the kernel's own ReLU mask, since a
+/// result next to 0 may round either way.
+void check_batch_norm_relu(at::ScalarType dtype, int64_t channels, bool with_residual) {
+  const at::Tensor features = random(-9, 9, {3001, channels}, dtype);
+  const at::Tensor residual = random(-2, 2, features.sizes(), dtype, 2);
+  const at::Tensor grad = random(-2, 3, features.sizes(), dtype, 3);
+  const at::Tensor weight = random(-2, 3, {channels}, at::kFloat, 4);
+  const at::Tensor bias = random(-1, 2, {channels}, at::kFloat, 5);
+  const at::Tensor batches = make({0}, at::kLong);
+  const auto [output, mean, inverse] =
+      batch_norm_relu_impl(features, weight, bias, bias.clone(), bias.clone(), batches, 0.1, 0.5,
+                           with_residual ? std::optional(residual) : std::nullopt);
+  const auto [of_features, of_weight, of_bias, of_residual] = batch_norm_relu_backward_impl(
+      grad, features, weight, bias, mean, inverse, output, with_residual);
+
+  const auto exact = [](const at::Tensor& values) { return values.cpu().to(at::kDouble); };
+  const at::Tensor rows = exact(features).requires_grad_();
+  const at::Tensor gain = exact(weight).requires_grad_();
+  const at::Tensor sum = (rows - rows.mean(0)) * (rows.var(0, false) + 0.5).rsqrt() * gain +
+                         exact(bias) + exact(residual) * static_cast<int>(with_residual);
+  const at::Tensor passed = exact(grad) * exact(output).gt(0);
+  sum.backward(passed);
+
+  const double slack = dtype == at::kFloat ? 1e-4 : 2e-2;
+  EXPECT_TRUE(exact(output).allclose(sum.relu(), slack, slack)) << dtype;
+  EXPECT_TRUE(exact(of_features).allclose(rows.grad(), slack, slack)) << dtype;
+  EXPECT_TRUE(exact(of_weight).allclose(gain.grad(), 1e-3, 1e-3)) << dtype;
+  EXPECT_EQ(reals(of_bias), reals(passed.sum(0))) << dtype;
+  EXPECT_EQ(ints(batches), Ints{1});
+  ASSERT_EQ(of_residual.defined(), with_residual);
+  EXPECT_TRUE(!with_residual || reals(of_residual) == reals(passed));
+}
+
+TEST(BatchNormRelu, EqualsFloat64InBothDirections) {
+  for (const at::ScalarType dtype : {at::kHalf, at::kBFloat16, at::kFloat}) {
+    for (const int64_t channels : {3, 96}) {
+      check_batch_norm_relu(dtype, channels, /*with_residual=*/false);
+      check_batch_norm_relu(dtype, channels, /*with_residual=*/true);
+    }
+  }
 }
 
 }  // namespace

@@ -61,6 +61,29 @@ def instance_norm(s: Scene) -> Calls:
     yield {**s.sparse(), "eps": 1e-5}
 
 
+def sample_rows(s: Scene) -> dict[str, Tensor]:
+    index = s.coords()[:, 0].contiguous()
+    order, offsets = ops._group_by_index.default(index, 2)
+    return {"index": index, "order": order, "offsets": offsets}
+
+
+@samples(ops._instance_norm.default)
+def _instance_norm(s: Scene) -> Calls:
+    parameters = {"weight": s.leaf(4), "bias": s.leaf(4), "eps": 1e-5}
+    yield {"features": s.leaf(s.rows, 4), **sample_rows(s), **parameters}
+
+
+@samples(ops._instance_norm_backward.default)
+def _instance_norm_backward(s: Scene) -> Calls:
+    rows = {"grad": s.values(s.rows, 4), "features": s.values(s.rows, 4), **sample_rows(s)}
+    yield {
+        **rows,
+        "weight": s.values(4),
+        "mean": s.values(2, 4),
+        "inverse_deviation": s.values(2, 4),
+    }
+
+
 def batch_norm_layer(x: voxops.SparseTensor, eps: float, momentum: float) -> Any:
     return voxops.nn.BatchNorm(4, eps, momentum).to(x.device, x.dtype)(x)
 
@@ -85,13 +108,26 @@ def norm_operands(s: Scene) -> dict[str, Any]:
     runs_torch_kernels=True,
 )
 def _batch_norm(s: Scene) -> Calls:
-    yield {**norm_operands(s), "batches": s.put(torch.tensor(3)), "momentum": 0.1, "eps": 1e-5}
+    for ending in ({}, {"relu": True}, {"residual": s.leaf(s.rows, 4), "relu": True}):
+        steps = {"batches": s.put(torch.tensor(3)), "momentum": 0.1}
+        yield {**norm_operands(s), **steps, "eps": 1e-5, **ending}
 
 
 @samples(ops._batch_norm_backward.default, dtypes=NORM_DTYPES, runs_torch_kernels=True)
 def _batch_norm_backward(s: Scene) -> Calls:
     rows = {"grad": s.values(s.rows, 4), "features": s.values(s.rows, 4), "weight": s.values(4)}
     yield {**rows, "mean": s.values(4).float(), "inverse_deviation": s.values(4).float().abs()}
+
+
+@samples(ops._batch_norm_relu_backward.default, dtypes=NORM_DTYPES, runs_torch_kernels=True)
+def _batch_norm_relu_backward(s: Scene) -> Calls:
+    for arguments in _batch_norm_backward(s):
+        yield {
+            **arguments,
+            "bias": s.values(4),
+            "output": s.values(s.rows, 4),
+            "with_residual": True,
+        }
 
 
 @samples(ops._batch_norm_inference.default, dtypes=NORM_DTYPES, runs_torch_kernels=True)
