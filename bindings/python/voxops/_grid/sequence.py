@@ -78,10 +78,8 @@ class GridSequence(nn.Module):
                 norm = self._take_norm(waiting, module.out_channels)
                 input = module._convolve(input, norm, None, self._take_relu(waiting))
             elif type(module) in self._NORMS and is_unobserved(module):
-                features = normalize(module, input._features)  # Nothing else holds these.
-                input = self._rewrap(
-                    input, features.relu_() if self._take_relu(waiting) else features
-                )
+                relu = self._take_relu(waiting)
+                input = self._rewrap(input, normalize(module, input._features, relu))
             elif self._is_sparse(module):
                 input = module(input)
             else:

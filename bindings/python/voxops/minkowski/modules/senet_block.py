@@ -45,9 +45,9 @@ class SEBasicBlock(BasicBlock):
         super().__init__(inplanes, planes, stride, dilation, downsample, dimension=D)
         self.se = SELayer(planes, reduction)
 
-    def _residual(self, x: SparseTensor) -> SparseTensor:
-        result: SparseTensor = self.se(super()._residual(x))
-        return result
+    def _branch(self, x: SparseTensor) -> tuple[SparseTensor, nn.Module]:
+        branch, norm = super()._branch(x)
+        return norm(branch), self.se
 
 
 class SEBottleneck(Bottleneck):
@@ -64,6 +64,6 @@ class SEBottleneck(Bottleneck):
         super().__init__(inplanes, planes, stride, dilation, downsample, dimension=D)
         self.se = SELayer(planes * self.expansion, reduction)
 
-    def _residual(self, x: SparseTensor) -> SparseTensor:
-        result: SparseTensor = self.se(super()._residual(x))
-        return result
+    def _branch(self, x: SparseTensor) -> tuple[SparseTensor, nn.Module]:
+        branch, norm = super()._branch(x)
+        return norm(branch), self.se
