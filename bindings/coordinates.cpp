@@ -129,6 +129,9 @@ void bind_manager(py::module_& module) {
              auto [low, end, is_on_grid] = self.bounds(key);
              return std::tuple(low, end, is_on_grid);
            }))
+      .def("is_clipped_to", released([](Manager& self, const Key& key, const Axes& extent) {
+             return self.is_clipped_to(key, extent);
+           }))
       .def("is_within", released([](Manager& self, const Key& key, const Axes& extent) {
              return self.is_within(key, extent);
            }))

@@ -16,29 +16,15 @@ namespace voxops {
 namespace {
 
 using at::Tensor;
+using detail::check_convolved_rows;
+using detail::check_convolved_table;
+using detail::checked_matrices;
 using detail::ConvolutionTables;
 using detail::FixedNorm;
 using detail::kConvolution;
 using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-
-void check_rows(const char* name, const Tensor& rows, int64_t channels, const Tensor& weight) {
-  const Argument argument(kConvolution, name, rows);
-  argument.dims(2).floating().same_device(Argument(kConvolution, "weight", weight));
-  TORCH_CHECK(rows.size(1) == channels, kConvolution, ": ", name, " must have the weight's ",
-              channels, " channels, got shape ", rows.sizes());
-  TORCH_CHECK(rows.scalar_type() == weight.scalar_type(), kConvolution, ": ", name,
-              " must have the weight's dtype (", name_of(weight.scalar_type()),
-              ") unless autocast is on, got ", name_of(rows.scalar_type()));
-}
-
-void check_table(const char* name, const Tensor& table, const Tensor& weight) {
-  Argument(kConvolution, name, table).dims(2).dtype(at::kInt);
-  TORCH_CHECK(table.size(1) == weight.size(0), kConvolution,
-              ": weight must have a matrix for each of the ", table.size(1),
-              " offsets of the kernel, got shape ", weight.sizes());
-}
 
 template <TablePlanner& kPlanner>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
@@ -50,28 +36,6 @@ Tensor plan_kernel(const Tensor& table, c10::SymInt sources) {
 using ConvolutionPlan = detail::Operator<"_convolution_plan", &plan_kernel<convolution_plan_impl>>;
 using ConvolutionPairs =
     detail::Operator<"_convolution_pairs", &plan_kernel<convolution_pairs_impl>>;
-
-/// Checks all that a forward pass reads, and returns the weight as kernels take it.
-Tensor checked_matrices(const Tensor& features, const Tensor& weight, int64_t groups,
-                        const OptionalTensor& bias, const OptionalTensor& residual,
-                        const Tensor& neighbors) {
-  Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
-  check_rows("features", features, groups * weight.size(1), weight);
-  check_table("neighbors", neighbors, weight);
-  const Argument parameter(kConvolution, "weight", weight);
-  if (bias) {
-    Argument(kConvolution, "bias", *bias)
-        .shape({weight.size(2)})
-        .dtype(weight.scalar_type())
-        .same_device(parameter);
-  }
-  if (residual) {
-    check_rows("residual", *residual, weight.size(2), weight);
-    Argument(kConvolution, "residual", *residual)
-        .same_rows(Argument(kConvolution, "the output", neighbors));
-  }
-  return matrices;
-}
 
 Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
                        const OptionalTensor& bias, const OptionalTensor& residual, bool relu,
@@ -129,8 +93,8 @@ using ConvolveNormalized = detail::Operator<"_convolve_normalized", normalized_k
 Tensor backward_input_kernel(const Tensor& grad, const Tensor& weight, int64_t groups,
                              const Tensor& reverse, const OptionalTensor& plan, bool mirrored) {
   const Tensor matrices = detail::grouped_weight(kConvolution, weight, groups);
-  check_rows("grad", grad, weight.size(2), weight);
-  check_table("reverse", reverse, weight);
+  check_convolved_rows("grad", grad, weight.size(2), weight);
+  check_convolved_table("reverse", reverse, weight);
   const Tensor table = reverse.contiguous();
   return convolution_backward_input_impl(
       grad.contiguous(), matrices, table,

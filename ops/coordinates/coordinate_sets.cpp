@@ -33,9 +33,7 @@ using DistinctCoordinates = detail::Operator<"_distinct_coordinates", distinct_k
 
 std::tuple<Tensor, Tensor> coarsen_kernel(const Tensor& coords, at::IntArrayRef stride) {
   const Tensor rows = int32_rows("stride", "coords", coords);
-  const auto fits = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
-  TORCH_CHECK(std::ssize(stride) == rows.size(1) - 1 && std::ranges::all_of(stride, fits),
-              "stride must hold ", rows.size(1) - 1, " values from 0 to 2^31 - 1, got ", stride);
+  detail::check_cell_stride(stride, rows);
   return coarsen_impl(rows, stride);
 }
 using Coarsen = detail::Operator<"_coarsen", coarsen_kernel>;
@@ -62,18 +60,10 @@ using Origins = detail::Operator<"_origins", origins_kernel>;
 std::tuple<Tensor, Tensor> expand_kernel(const Tensor& coords, at::IntArrayRef offsets,
                                          at::IntArrayRef grid, at::OptionalIntArrayRef extent,
                                          bool with_table) {
-  const Tensor seeds = int32_rows("expand", "coords", coords);
-  const int64_t dimension = seeds.size(1) - 1;
-  const std::vector<int32_t> moves = detail::int32_offsets("expand", offsets, dimension);
-  const int64_t volume = std::ssize(moves) / dimension;
-  TORCH_CHECK(seeds.size(0) * volume <= kMaxRows, "expand: the ", seeds.size(0), " rows times the ",
-              volume, " offsets of kernel_size must be at most ", kMaxRows);
-  const auto fits = [](int64_t end) { return end >= 0 && end <= int64_t{INT32_MAX} + 1; };
-  TORCH_CHECK(
-      !extent || (std::ssize(*extent) == 1 + dimension && std::ranges::all_of(*extent, fits)),
-      "expand: extent must hold ", 1 + dimension, " values from 0 to 2^31, got ", *extent);
-  const auto [rows, table] = expand_impl(seeds, moves, per_axis("grid", grid, dimension),
-                                         extent.value_or(at::IntArrayRef()), with_table);
+  const auto [seeds, moves, steps, volume] =
+      detail::checked_expansion(coords, offsets, grid, extent);
+  const auto [rows, table] =
+      expand_impl(seeds, moves, steps, extent.value_or(at::IntArrayRef()), with_table);
   return {rows, with_table ? table : rows.new_empty({0, volume})};
 }
 using Expand = detail::Operator<"_expand", expand_kernel>;

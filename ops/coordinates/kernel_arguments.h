@@ -9,6 +9,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/coordinates/kernel_region.h"
 
 namespace voxops::detail {
@@ -43,6 +44,53 @@ inline int64_t row_count(const char* op, const char* name, const c10::SymInt& ro
   TORCH_CHECK(count >= 0 && count <= kMaxRows, op, ": ", name, " must be from 0 to ", kMaxRows,
               ", got ", count);
   return count;
+}
+
+/// The `stride` of coarsen_impl for these coordinates.
+inline void check_cell_stride(at::IntArrayRef stride, const at::Tensor& coords) {
+  const auto fits = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };
+  TORCH_CHECK(std::ssize(stride) == coords.size(1) - 1 && std::ranges::all_of(stride, fits),
+              "stride must hold ", coords.size(1) - 1, " values from 0 to 2^31 - 1, got ", stride);
+}
+
+struct CheckedExpansion {
+  at::Tensor coords;
+  std::vector<int32_t> offsets;
+  Axes grid;
+  int64_t volume;
+};
+
+inline CheckedExpansion checked_expansion(const at::Tensor& coords, at::IntArrayRef offsets,
+                                          at::IntArrayRef grid, at::OptionalIntArrayRef extent) {
+  at::Tensor seeds = int32_rows("expand", "coords", coords);
+  const int64_t dimension = seeds.size(1) - 1;
+  std::vector<int32_t> moves = int32_offsets("expand", offsets, dimension);
+  const int64_t volume = std::ssize(moves) / dimension;
+  TORCH_CHECK(seeds.size(0) * volume <= kMaxRows, "expand: the ", seeds.size(0), " rows times the ",
+              volume, " offsets of kernel_size must be at most ", kMaxRows);
+  const auto fits = [](int64_t end) { return end >= 0 && end <= int64_t{INT32_MAX} + 1; };
+  TORCH_CHECK(
+      !extent || (std::ssize(*extent) == 1 + dimension && std::ranges::all_of(*extent, fits)),
+      "expand: extent must hold ", 1 + dimension, " values from 0 to 2^31, got ", *extent);
+  return {std::move(seeds), std::move(moves), per_axis("grid", grid, dimension), volume};
+}
+
+struct CheckedTableSearch {
+  at::Tensor coords;
+  at::Tensor queries;
+  std::vector<int32_t> offsets;
+};
+
+inline CheckedTableSearch checked_table_search(const at::Tensor& coords, const at::Tensor& queries,
+                                               at::IntArrayRef offsets) {
+  constexpr const char* kOp = "neighbors";
+  at::Tensor rows = int32_rows(kOp, "coords", coords);
+  at::Tensor centres = int32_rows(kOp, "queries", queries);
+  Argument(kOp, "queries", queries).columns(rows.size(1), rows.size(1));
+  const int64_t dimension = rows.size(1) - 1;
+  std::vector<int32_t> moves = int32_offsets(kOp, offsets, dimension);
+  check_table_size(centres.size(0), std::ssize(moves) / dimension);
+  return {std::move(rows), std::move(centres), std::move(moves)};
 }
 
 }  // namespace voxops::detail

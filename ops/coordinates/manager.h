@@ -176,6 +176,9 @@ class VOXOPS_API CoordinateManager {
   /// Whether each column lies in [0, extent). It asks bounds() unless the map was clipped to fit.
   bool is_within(const Key& key, at::IntArrayRef extent);
 
+  /// Whether the map was clipped to fit within `extent`. It reads no rows, so it can be traced.
+  bool is_clipped_to(const Key& key, at::IntArrayRef extent) const;
+
   /// The tensor stride of `key` multiplied or divided by `stride`, checked.
   Axes coarser_stride(const Key& key, at::IntArrayRef stride) const;
   Axes finer_stride(const Key& key, at::IntArrayRef stride) const;

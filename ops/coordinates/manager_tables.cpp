@@ -157,17 +157,19 @@ CoordinateManager::Bounds CoordinateManager::bounds(const Key& key) {
   return bounds;
 }
 
-bool CoordinateManager::is_within(const Key& key, at::IntArrayRef extent) {
+bool CoordinateManager::is_clipped_to(const Key& key, at::IntArrayRef extent) const {
   TORCH_CHECK(std::ssize(extent) == 1 + dimension_, "extent must hold ", 1 + dimension_,
               " values, got ", extent);
-  const auto fits = [&](const Axes& end) {
-    return std::ranges::equal(end, extent, std::less_equal{});
-  };
-  if (fits(store_->at(key)->extent)) {
+  return std::ranges::equal(store_->at(key)->extent, extent, std::less_equal{});
+}
+
+bool CoordinateManager::is_within(const Key& key, at::IntArrayRef extent) {
+  if (is_clipped_to(key, extent)) {
     return true;
   }
   const Bounds found = bounds(key);
-  return std::ranges::min(found.low) >= 0 && fits(found.end);
+  return std::ranges::min(found.low) >= 0 &&
+         std::ranges::equal(found.end, extent, std::less_equal{});
 }
 
 Tensor CoordinateManager::kernel_map(const Key& fine, const Key& coarse, const KernelRegion& region,

@@ -20,12 +20,7 @@ using SearchPlan = detail::Operator<"_search_plan", search_plan_kernel>;
 
 Tensor search_kernel(const Tensor& coords, const std::optional<Tensor>& plan, const Tensor& queries,
                      at::IntArrayRef offsets) {
-  const Tensor rows = detail::int32_rows(kNeighbors, "coords", coords);
-  const Tensor centres = detail::int32_rows(kNeighbors, "queries", queries);
-  Argument(kNeighbors, "queries", queries).columns(rows.size(1), rows.size(1));
-  const int64_t dimension = rows.size(1) - 1;
-  const std::vector<int32_t> moves = detail::int32_offsets(kNeighbors, offsets, dimension);
-  check_table_size(centres.size(0), std::ssize(moves) / dimension);
+  const auto [rows, centres, moves] = detail::checked_table_search(coords, queries, offsets);
   return neighbor_search_impl(rows, detail::open_plan(plan, search_plan_impl, rows), centres,
                               moves);
 }
