@@ -2,7 +2,10 @@
 
 // What the convolution launchers take.
 
+#include <functional>
+
 #include "support/context.h"
+#include "support/live_rows.h"
 #include "voxops/ops/convolution/pair_list.h"
 #include "voxops/ops/masked/window.h"
 
@@ -24,8 +27,9 @@ struct GroupedRows {
   int groups;
   int channels;  ///< in a group; zeros fill the rest of its pitch
   int group_pitch;
+  int gap = 0;  ///< between rows, in a range of a wider matrix's columns
 
-  constexpr int64_t pitch() const { return int64_t{groups} * group_pitch; }
+  constexpr int64_t pitch() const { return int64_t{groups} * group_pitch + gap; }
 };
 
 /// The view [volume, groups, inputs, outputs] of convolution_impl.h. A step may be negative.
@@ -46,21 +50,22 @@ struct Weight {
 
 /// Batch norm by fixed statistics, with a value for each output channel in each vector.
 struct FixedNorm {
-  const void* mean = nullptr;  ///< null if there is no norm
-  const void* variance = nullptr;
-  const void* scale = nullptr;  ///< null for ones
-  const void* shift = nullptr;  ///< null for zeros
+  const void* mean = nullptr;      ///< null if the statistics are folded into the scale and shift
+  const void* variance = nullptr;  ///< null if the mean is
+  const void* scale = nullptr;     ///< null for ones
+  const void* shift = nullptr;     ///< null for zeros
   double eps = 0;
   bool is_float32 = false;  ///< whether the vectors are; if not, they have the features' type
 
-  constexpr bool exists() const { return mean != nullptr; }
+  constexpr bool exists() const { return mean != nullptr || scale != nullptr; }
 };
 
 /// Where results go, and what is applied to them on the way, in the order of the members.
 struct Output {
   void* data;
   int channels;
-  int plane;  ///< 1 for rows; else the pixels of one channel of an NCHW image
+  int gap = 0;  ///< between rows, as in GroupedRows; the residual has none
+  int plane;    ///< 1 for rows; else the pixels of one channel of an NCHW image
   const void* bias;
   FixedNorm norm{};  ///< only for a sparse convolution
   const void* residual;
@@ -68,7 +73,7 @@ struct Output {
 
   /// The element that holds the first channel of `row`. Further channels lie `plane` apart.
   constexpr int64_t start_of(int row) const {
-    return plane == 1 ? int64_t{row} * channels
+    return plane == 1 ? int64_t{row} * (channels + gap)
                       : int64_t{row / plane} * plane * channels + row % plane;
   }
 };
@@ -106,6 +111,17 @@ class Neighbors {
   Window window_;
 };
 
+/// What a counted convolution (see counted_impl.h) knows beyond a plain one.
+struct Counted {
+  const int32_t* count = nullptr;  ///< of the live output rows; null in a plain convolution
+  int usual_rows = 0;
+  bool reuses_table = false;  ///< see ConvolutionHints
+  /// What pack_product_weight() has made for this path and these usual rows, or null.
+  const void* packed_weight = nullptr;
+
+  constexpr bool exists() const { return usual_rows > 0; }
+};
+
 /// Output row m is the sum, over the offsets k, of m's neighbour at k times weight[k].
 struct GatherProduct {
   FloatType type;
@@ -118,22 +134,47 @@ struct GatherProduct {
   /// convolution lists only its active pixels, and then -1. Its other rows get zeros.
   const int32_t* order;
   Output output;
+  Counted counted{};
 
   constexpr bool is_masked() const { return neighbors.is_window(); }
 
   /// A guess at the number of rows to compute, for choosing a tile. The true number of a mask's
   /// active pixels stays on the device.
-  constexpr int likely_rows() const { return is_masked() ? rows / 4 : rows; }
+  constexpr int likely_rows() const {
+    if (counted.exists()) {
+      return counted.usual_rows;
+    }
+    return is_masked() ? rows / 4 : rows;
+  }
 
-  /// The row at a place in the order. It is negative if there is none, or if the entry is out of
-  /// range.
-  constexpr int row_at(int place) const {
+  /// Only device code may ask. In any order, the live rows come before the padding.
+  constexpr int live_rows() const {
+    return LiveRows{.capacity = rows, .count = counted.count}.live();
+  }
+
+  /// The row at a place in the order. It is negative if there is none, or if the entry is not below
+  /// `end`.
+  constexpr int row_at(int place, int end) const {
     const int row = order != nullptr && place < rows ? order[place] : place;
-    return row < rows ? row : -1;
+    return row < end ? row : -1;
+  }
+
+  /// Whether the kernel may start while the one before it runs, and read the table meanwhile. The
+  /// one before is usually this call's packing of the weight.
+  constexpr bool may_overlap() const {
+    return counted.packed_weight == nullptr || counted.reuses_table;
   }
 };
 
 void launch_gather_product(Context& context, GatherProduct product);
+
+/// Returns device memory of so many bytes, aligned to 16.
+using AllocateBytes = std::function<void*(int64_t)>;
+
+/// Packs the weight as launch_gather_product() would, but into memory that outlives the call. It
+/// reads only the product's type, path, weight and usual rows. The direct path allocates nothing.
+void pack_product_weight(Context& context, const GatherProduct& product,
+                         const AllocateBytes& allocate);
 
 /// For each offset, the sum over its pairs of features[source] times grad[target], as an outer
 /// product.

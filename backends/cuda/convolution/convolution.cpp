@@ -16,15 +16,6 @@ NeighborTable table_of(const Tensor& table, int64_t sources) {
           .sources = static_cast<int>(sources)};
 }
 
-GroupedRows grouped(const Tensor& rows, int64_t groups) {
-  const auto channels = static_cast<int>(rows.size(1) / groups);
-  return {.data = rows.const_data_ptr(),
-          .count = rows_of(rows),
-          .groups = static_cast<int>(groups),
-          .channels = channels,
-          .group_pitch = channels};
-}
-
 /// The plan is the order in which tiles take the rows, or empty for their own order.
 std::vector<Tensor> convolution_plan(const Tensor& table, int64_t sources) {
   // With one offset, tiles have none to skip. With few rows they all run at once, so the longest
@@ -60,9 +51,6 @@ struct Epilogue {
 
 Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& table,
                 at::TensorList plan, const Epilogue& epilogue = {}) {
-  TORCH_CHECK(plan.empty() || (plan[0].scalar_type() == at::kInt && plan[0].is_contiguous() &&
-                               plan[0].numel() == table.size(0)),
-              "convolution: plan must be the one that was made for its table");
   Context context;
   const FloatType type = float_type_of(features);
   const int channels = weight.groups * weight.outputs;
@@ -74,7 +62,7 @@ Tensor multiply(const Tensor& features, const Weight& weight, const Tensor& tabl
                 .weight = weight,
                 .neighbors = Neighbors::from_table(table.const_data_ptr<int32_t>()),
                 .rows = rows_of(table),
-                .order = plan.empty() ? nullptr : plan[0].const_data_ptr<int32_t>(),
+                .order = order_in(plan, table),
                 .output = {.data = output.mutable_data_ptr(),
                            .channels = channels,
                            .plane = 1,

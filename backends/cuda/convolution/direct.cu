@@ -17,7 +17,7 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
   const int packs = Sums::packs_of(product.output);
   const int volume = product.weight.volume;
   const auto pitch = static_cast<uint32_t>(product.features.pitch());
-  for_each_item(int64_t{product.rows} * packs, [&](int64_t item) {
+  for_each_item(int64_t{product.live_rows()} * packs, [&](int64_t item) {
     const int64_t row = item / packs;
     Sums sums(weight, product.output, item - row * packs);
     const TableRow neighbors{.entries = product.neighbors.table() + row * volume,

@@ -69,8 +69,8 @@ class DirectSums {
     }
   }
 
-  __device__ void store(int64_t row) const {
-    store_outputs<T>(output_, row * output_.channels + first_, sums_, output_.channels - first_,
+  __device__ void store(int row) const {
+    store_outputs<T>(output_, row, output_.start_of(row) + first_, sums_, output_.channels - first_,
                      kInPacks);
   }
 

@@ -23,12 +23,14 @@ __device__ Affine<Value> read_norm(const FixedNorm& norm, int channel) {
   const auto entry = [&](const void* vector) {
     return __ldg(static_cast<const Stored*>(vector) + channel);
   };
-  const Stored mean = entry(norm.mean);
-  const Stored variance = entry(norm.variance);
-  const Stored scale = norm.scale != nullptr ? entry(norm.scale) : Stored(1.0F);
-  const Stored shift = norm.shift != nullptr ? entry(norm.shift) : Stored(0.0F);
-  const Value factor = Value(scale) * rsqrt(Value(variance) + Value(norm.eps));
-  return {.factor = factor, .shift = Value(shift) - Value(mean) * factor};
+  const Value scale = norm.scale != nullptr ? entry(norm.scale) : Stored(1.0F);
+  const Value shift = norm.shift != nullptr ? entry(norm.shift) : Stored(0.0F);
+  if (norm.mean == nullptr) {
+    return {.factor = scale, .shift = shift};
+  }
+  const Value mean = entry(norm.mean);
+  const Value factor = scale * rsqrt(Value(entry(norm.variance)) + Value(norm.eps));
+  return {.factor = factor, .shift = shift - mean * factor};
 }
 
 /// What a norm that exists() does to one channel of features of type `T`.

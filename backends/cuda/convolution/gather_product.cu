@@ -87,8 +87,8 @@ int64_t count_tiles(const GatherProduct& product, int rows, int columns) {
          ceil_div(product.weight.outputs, columns);
 }
 
-template <class T>
-void launch_wgmma(Context& context, const GatherProduct& product) {
+template <class T, class Use>
+void choose_wgmma(const Context& context, const GatherProduct& product, const Use& use) {
   // With few tiles, a product takes as long as the steps of its slowest block. Smaller tiles make
   // those steps faster, and deeper ones make them fewer. No tile changes the order of a sum. A mask
   // may leave any number of rows, and these tiles lose more on many than they gain on few.
@@ -100,58 +100,74 @@ void launch_wgmma(Context& context, const GatherProduct& product) {
   const int width = fills_device(context, product) ? best_width(product, {256, 128, 96, 64})
                                                    : best_width(product, {128, 96, 64});
   if (is_deep && are_few(64, 1.5)) {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma64Deep>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma64Deep>>{});
   } else if (width == 64 || are_few(64, 1.5)) {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma64>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma64>>{});
   } else if (width == 96 && are_few(96, 4)) {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma96Short>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma96Short>>{});
   } else if (width == 96) {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma96>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma96>>{});
   } else if (width == 128 && are_few(128, 4)) {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma128Short>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma128Short>>{});
   } else if (width == 128) {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma128>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma128>>{});
   } else {
-    launch_tiles<Wgmma<T, Layout::by_result, kWgmma256>>(context, product);
+    use(Tiles<Wgmma<T, Layout::by_result, kWgmma256>>{});
   }
 }
 
-template <class T>
-void launch_mma(Context& context, const GatherProduct& product) {
+template <class T, class Use>
+void choose_mma(const GatherProduct& product, const Use& use) {
   switch (best_width(product, {128, 64, 32})) {
     case 32:
-      return launch_tiles<Mma<T, Layout::by_result, kMma32>>(context, product);
+      return use(Tiles<Mma<T, Layout::by_result, kMma32>>{});
     case 64:
-      return launch_tiles<Mma<T, Layout::by_result, kMma64>>(context, product);
+      return use(Tiles<Mma<T, Layout::by_result, kMma64>>{});
     default:
-      return launch_tiles<Mma<T, Layout::by_result, kMma128>>(context, product);
+      return use(Tiles<Mma<T, Layout::by_result, kMma128>>{});
   }
 }
 
-template <class T>
-void launch_fma(Context& context, const GatherProduct& product) {
+template <class T, class Use>
+void choose_fma(const Context& context, const GatherProduct& product, const Use& use) {
   if constexpr (!std::is_same_v<T, float>) {
-    launch_tiles<Fma<T, Layout::by_result, kFmaOtherTypes>>(context, product);
+    use(Tiles<Fma<T, Layout::by_result, kFmaOtherTypes>>{});
   } else {
     // With few rows, deep steps or narrow tiles keep more warps busy.
     const int width = best_width(product, {256, 128, 64, 32});
     // Turing, whose newest path is fma, has too little shared memory for kFma256Deep.
     const bool has_room = newest_path(context) != Path::fma;
     if (width == 256 && has_room && !fills_device(context, product)) {
-      return launch_tiles<Fma<T, Layout::by_result, kFma256Deep>>(context, product);
+      return use(Tiles<Fma<T, Layout::by_result, kFma256Deep>>{});
     }
     const int widest = count_tiles(product, 32, 64) < processor_count(context) ? 32 : 64;
     switch (fills_device(context, product) ? width : std::min(width, widest)) {
       case 32:
-        return launch_tiles<Fma<T, Layout::by_result, kFma32>>(context, product);
+        return use(Tiles<Fma<T, Layout::by_result, kFma32>>{});
       case 64:
-        return launch_tiles<Fma<T, Layout::by_result, kFma64>>(context, product);
+        return use(Tiles<Fma<T, Layout::by_result, kFma64>>{});
       case 128:
-        return launch_tiles<Fma<T, Layout::by_result, kFma128>>(context, product);
+        return use(Tiles<Fma<T, Layout::by_result, kFma128>>{});
       default:
-        return launch_tiles<Fma<T, Layout::by_result, kFma256>>(context, product);
+        return use(Tiles<Fma<T, Layout::by_result, kFma256>>{});
     }
   }
+}
+
+/// Calls use(tiles) with the Tiles for a product that is neither direct nor narrow.
+template <class Use>
+void choose_tiles(const Context& context, const GatherProduct& product, const Use& use) {
+  with_float(product.type, [&]<class T>(T) {
+    if constexpr (!std::is_same_v<T, double>) {
+      if (product.path == Path::wgmma) {
+        return choose_wgmma<T>(context, product, use);
+      }
+      if (product.path == Path::mma) {
+        return choose_mma<T>(product, use);
+      }
+    }
+    choose_fma<T>(context, product, use);
+  });
 }
 
 }  // namespace
@@ -167,17 +183,17 @@ void launch_gather_product(Context& context, GatherProduct product) {
   if (is_narrow(product)) {
     return launch_narrow_product(context, product);
   }
-  with_float(product.type, [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, double>) {
-      if (product.path == Path::wgmma) {
-        return launch_wgmma<T>(context, product);
-      }
-      if (product.path == Path::mma) {
-        return launch_mma<T>(context, product);
-      }
-    }
-    launch_fma<T>(context, product);
-  });
+  choose_tiles(context, product, [&](auto tiles) { launch_tiles(context, product, tiles); });
+}
+
+void pack_product_weight(Context& context, const GatherProduct& product,
+                         const AllocateBytes& allocate) {
+  if (is_narrow(product)) {
+    pack_narrow_weight(context, product.weight, allocate);
+  } else if (product.path != Path::direct) {
+    choose_tiles(context, product,
+                 [&](auto tiles) { pack_tiles(context, product, tiles.kWeightTile, allocate); });
+  }
 }
 
 }  // namespace voxops::cuda

@@ -2,6 +2,11 @@
 
 // Convolution as an implicit matrix product. A block owns a tile of output rows, and visits only
 // the offsets at which one of them has a neighbour.
+//
+// Where there are too few tiles to keep the device busy, a cluster of blocks shares each. These
+// *parts* take the offsets in turn, and then add their sums in order through shared memory.
+
+#include <cooperative_groups.h>
 
 #include "convolution/fixed_norm.cuh"
 #include "convolution/operands.h"
@@ -46,7 +51,8 @@ class ProductBlock {
       char stages[Math::kStages * Math::kStageBytes];
       Results results;
     };
-    int64_t starts[kRows];  ///< of each row in the output, or -1
+    int64_t starts[kRows];  ///< of each row in the output
+    int32_t rows[kRows];    ///< negative where the tile has none
     Real<T> bias[Math::kColumns];
     uint64_t barriers[Math::kStages];
     unsigned offsets_of_band[kBands];  ///< a bit for each offset at which the band has a source
@@ -68,16 +74,18 @@ class ProductBlock {
   __device__ void run() {
     const int place = warp_id() * kRowsPerWarp + lane_id();
     const bool has_place = warp_id() < kTableWarps && lane_id() < kRowsPerWarp;
-    const int row = has_place ? product_.row_at(tile_.first_row + place) : -1;
-    // In a masked convolution, the tiles after the last active pixel have nothing to do. Block 0
-    // stays even then, to reach the wait below. This kernel overlaps zero_unlisted, and the
-    // stream's next kernel waits for this one alone: if every block left early, it could read the
-    // output before the zeros were written.
-    if (product_.is_masked() && blockIdx.x > 0 && product_.row_at(tile_.first_row) < 0) {
+    const int live_rows = product_.live_rows();
+    const int row = has_place ? product_.row_at(tile_.first_row + place, live_rows) : -1;
+    // The tiles after the last active pixel or live row have nothing to do. Block 0 stays even
+    // then, to reach the waits below. This kernel overlaps the one before it, and the stream's next
+    // kernel waits for this one alone: if every block left early, that could start too soon.
+    if (blockIdx.x > 0 && (product_.is_masked() ? product_.row_at(tile_.first_row, live_rows) < 0
+                                                : tile_.first_row >= live_rows)) {
       return;
     }
     if (has_place) {
-      shared_.starts[place] = row < 0 ? -1 : product_.output.start_of(row);
+      shared_.rows[place] = row;
+      shared_.starts[place] = product_.output.start_of(row);
     }
     load_bias();
     Math math;
@@ -93,7 +101,9 @@ class ProductBlock {
     }
     wait_for_overlapped_kernel();  // Otherwise zero_unlisted could overwrite the results.
     __syncthreads();
+    wait_for_all_parts();
     write_outputs();
+    wait_for_all_parts();  // They read this block's shared memory until then.
   }
 
  private:
@@ -103,6 +113,38 @@ class ProductBlock {
     int group = 0;
     int first_column = 0;  ///< within the group
   };
+
+  __device__ static int parts() { return Math::kFedInBulk ? gridDim.y : 1; }
+  __device__ static int part() { return Math::kFedInBulk ? blockIdx.y : 0; }
+
+  __device__ static void wait_for_all_parts() {
+#if __CUDA_ARCH__ >= 900
+    if (parts() > 1) {
+      cooperative_groups::this_cluster().sync();
+    }
+#endif
+  }
+
+  using Sums = Pack<Real<T>, kLanes>;
+
+  /// The total over all parts of the sums that lie at this place in each.
+  __device__ static Sums total_of(const Sums* mine) {
+#if __CUDA_ARCH__ >= 900
+    if (parts() > 1) {
+      Sums total{};
+#pragma unroll 4
+      for (int other = 0; other < parts(); ++other) {
+        const Sums theirs = *cooperative_groups::cluster_group::map_shared_rank(mine, other);
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane) {
+          total.lane[lane] += theirs.lane[lane];
+        }
+      }
+      return total;
+    }
+#endif
+    return *mine;
+  }
 
   /// Blocks that gather the same rows get consecutive numbers, so that they find those rows in
   /// cache.
@@ -173,9 +215,10 @@ class ProductBlock {
         const uint32_t theirs = from(row, i);
         return __ldg(reinterpret_cast<const int32_t*>(column + uint64_t{theirs} * pitch));
       });
-      // A sparse convolution has overlapped pack_weight so far. The barrier after this function
-      // extends the wait to the warps that read no table.
+      // A sparse convolution has overlapped the kernel before so far. The barrier after this
+      // function extends the wait to the warps that read no table.
       wait_for_overlapped_kernel();
+      let_next_kernel_overlap();
     }
   }
 
@@ -232,7 +275,8 @@ class ProductBlock {
     for (int band = 0; band < kBands; ++band) {
       bands_of_my_offset |= (shared_.offsets_of_band[band] >> lane_id() & 1) << band;
     }
-    const unsigned offsets = __ballot_sync(kFullWarp, bands_of_my_offset != 0);
+    const bool is_mine = parts() == 1 || lane_id() % parts() == part();
+    const unsigned offsets = __ballot_sync(kFullWarp, is_mine && bands_of_my_offset != 0);
 
     const GroupedRows& features = product_.features;
     const int steps = product_.depth_steps;
@@ -290,14 +334,15 @@ class ProductBlock {
     const int64_t first =
         (int64_t{tile_.group} * product_.weight.outputs + tile_.first_column) * output.plane;
 #pragma unroll 2
-    for (unsigned item = threadIdx.x; item < kRows * kPacks; item += Math::kThreads) {
+    for (unsigned item = part() * Math::kThreads + threadIdx.x; item < kRows * kPacks;
+         item += parts() * Math::kThreads) {
       const int row = output.plane == 1 ? item / kPacks : item % kRows;
       const int column = (output.plane == 1 ? item % kPacks : item / kRows) * kLanes;
-      if (shared_.starts[row] < 0 || column >= columns) {
+      if (shared_.rows[row] < 0 || column >= columns) {
         continue;
       }
-      using Sums = Pack<Real<T>, kLanes>;
-      Sums sums = *reinterpret_cast<const Sums*>(shared_.results.sums + row * kSumsPitch + column);
+      Sums sums =
+          total_of(reinterpret_cast<const Sums*>(shared_.results.sums + row * kSumsPitch + column));
       if (output.norm.exists()) {
         const Sums factors = *reinterpret_cast<const Sums*>(shared_.results.factors + column);
 #pragma unroll
@@ -310,7 +355,8 @@ class ProductBlock {
       for (int lane = 0; lane < kLanes; ++lane) {
         sums.lane[lane] += bias.lane[lane];
       }
-      store_outputs<T>(output, shared_.starts[row] + first + int64_t{column} * output.plane, sums,
+      store_outputs<T>(output, shared_.rows[row],
+                       shared_.starts[row] + first + int64_t{column} * output.plane, sums,
                        columns - column, product_.in_packs);
     }
   }
@@ -330,12 +376,23 @@ __global__ __launch_bounds__(Math::kThreads, Math::kBlocks) void gather_product(
   }
 }
 
+/// The choice of a Math, and of the parts that share each tile. Only Wgmma may have several.
 template <class Math>
-void launch_tiles(Context& context, const GatherProduct& product) {
+struct Tiles {
+  static constexpr WeightTile kWeightTile{
+      .columns = Math::kColumns, .depth = Math::kDepth, .layout = Math::kRight};
+
+  int parts = 1;
+};
+
+template <class Math>
+void launch_tiles(Context& context, const GatherProduct& product, Tiles<Math> tiles) {
   const Weight& weight = product.weight;
+  const void* packed = product.counted.packed_weight;
   TiledProduct tiled{product};
-  tiled.packed_weight = packed_weight(
-      context, product, {.columns = Math::kColumns, .depth = Math::kDepth, .layout = Math::kRight});
+  tiled.packed_weight = static_cast<const char*>(
+      packed != nullptr ? packed
+                        : pack_tiles(context, product, tiles.kWeightTile, from_scratch(context)));
   tiled.column_tiles = ceil_div(weight.outputs, Math::kColumns);
   tiled.depth_steps = ceil_div(weight.inputs, Math::kDepth);
   tiled.row_bytes = static_cast<uint32_t>(product.features.pitch() * size_of(product.type));
@@ -344,11 +401,13 @@ void launch_tiles(Context& context, const GatherProduct& product) {
   launch_blocks<gather_product<Math>>(
       context, "gather_product",
       {.blocks = int64_t{ceil_div(product.rows, Math::kRows)} * tiled.column_tiles * weight.groups,
+       .layers = tiles.parts,
        .threads = Math::kThreads,
        .shared_bytes = ProductBlock<Math>::shared_bytes(weight.volume),
        .shared_bytes_limit = ProductBlock<Math>::shared_bytes(),
        .prefers_shared_memory = true,
-       .overlaps = true},
+       .overlaps = product.may_overlap(),
+       .clusters_layers = tiles.parts > 1},
       tiled);
 }
 

@@ -15,6 +15,7 @@
 #include "convolution/fixed_norm.cuh"
 #include "convolution/mma.cuh"
 #include "convolution/narrow.h"
+#include "convolution/operands.h"
 #include "convolution/output.cuh"
 
 namespace voxops::cuda {
@@ -106,13 +107,18 @@ class NarrowWarp {
       : product_(product),
         sources_(reinterpret_cast<Sources*>(dynamic_shared_memory()) +
                  warp_id() * round_offsets(product.weight.volume)),
-        row_(product.row_at((blockIdx.x * kWarps + warp_id()) * kBandRows +
-                            lane_id() % kBandRows)) {}
+        row_(product.row_at((blockIdx.x * kWarps + warp_id()) * kBandRows + lane_id() % kBandRows,
+                            product.live_rows())) {}
 
   __device__ void run() {
+    // Block 0 stays even with no rows, so that this kernel cannot end before the one before it.
+    if (blockIdx.x > 0 && __all_sync(kFullWarp, row_ < 0)) {
+      return;
+    }
     for (int first = 0; first < product_.weight.volume; first += kWarpSize) {
       const unsigned offsets = load_sources(first);
-      wait_for_overlapped_kernel();  // This kernel has overlapped pack_fragments so far.
+      wait_for_overlapped_kernel();
+      let_next_kernel_overlap();
       multiply_round(first, offsets);
     }
     write_outputs();
@@ -154,7 +160,7 @@ class NarrowWarp {
     const GroupedRows& features = product_.features;
     const int channel = member() * sizeof(Piece) / sizeof(T);
     const char* my_piece = kept(static_cast<const char*>(features.data) + channel * sizeof(T));
-    const uint32_t row_bytes = features.group_pitch * sizeof(T);
+    const uint32_t row_bytes = features.pitch() * sizeof(T);
     // A piece beyond the end of a row is a gap in every row.
     const uint32_t rows = channel < features.group_pitch ? features.count : 0;
 
@@ -238,8 +244,8 @@ class NarrowWarp {
             affines[lane].applied_to(sums_[i % kOctets][lane / 2][lane % 2 * 2 + i / kOctets]);
       }
       if (row >= 0 && remaining > 0) {
-        store_outputs<T>(output, int64_t{row} * output.channels + channel, sums, remaining,
-                         product_.in_packs);
+        store_outputs<T>(output, row, int64_t{row} * (output.channels + output.gap) + channel, sums,
+                         remaining, product_.in_packs);
       }
     }
   }
@@ -266,19 +272,18 @@ void launch_warps(const Context& context, const NarrowProduct& product) {
   const Grid grid{.blocks = ceil_div(product.rows, Warp::kWarps * kBandRows),
                   .threads = Warp::kThreads,
                   .shared_bytes = Warp::shared_bytes(product.weight.volume),
-                  .overlaps = true};
+                  .overlaps = product.may_overlap()};
   launch_blocks<narrow_product<Warp>>(context, "narrow_product", grid, product);
 }
 
 template <class T>
 void launch_narrow_of(Context& context, const GatherProduct& product) {
   const FragmentCounts counts(product.weight);
-  const int64_t values = product.weight.volume * counts.values_per_offset();
-  auto* packed = std::get<0>(context.scratch<uint16_t>(values));
-  launch<pack_fragments>(context, "pack_fragments", values, product.weight, packed);
-
+  const void* packed = product.counted.packed_weight;
   NarrowProduct narrow{product};
-  narrow.packed_weight = reinterpret_cast<const Fragment*>(packed);
+  narrow.packed_weight = static_cast<const Fragment*>(
+      packed != nullptr ? packed
+                        : pack_narrow_weight(context, product.weight, from_scratch(context)));
   narrow.in_packs = moves_in_packs<T>(product.output, product.output.channels);
   if (counts.strips == 1 && counts.slices == 1) {
     launch_warps<NarrowWarp<T, 1, 1>>(context, narrow);
@@ -300,6 +305,14 @@ bool is_narrow(const GatherProduct& product) {
          weight.groups == 1 && std::max(weight.inputs, weight.outputs) <= kMostNarrowChannels &&
          weight.volume * FragmentCounts(weight).values_per_offset() * value_bytes <=
              kMostNarrowWeightBytes;
+}
+
+const void* pack_narrow_weight(Context& context, const Weight& weight,
+                               const AllocateBytes& allocate) {
+  const int64_t values = weight.volume * FragmentCounts(weight).values_per_offset();
+  auto* packed = static_cast<uint16_t*>(allocate(values * sizeof(uint16_t)));
+  launch<pack_fragments>(context, "pack_fragments", values, weight, packed);
+  return packed;
 }
 
 void launch_narrow_product(Context& context, const GatherProduct& product) {

@@ -12,4 +12,8 @@ bool is_narrow(const GatherProduct& product);
 /// The product has at least one row, and its features are in_whole_chunks().
 void launch_narrow_product(Context& context, const GatherProduct& product);
 
+/// The weight as that kernel reads it. The stream's next kernel may overlap the packing.
+const void* pack_narrow_weight(Context& context, const Weight& weight,
+                               const AllocateBytes& allocate);
+
 }  // namespace voxops::cuda

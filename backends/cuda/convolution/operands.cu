@@ -12,9 +12,10 @@ __global__ void pad_rows(GroupedRows rows, int chunks, Chunk<Bits>* padded) {
   for_each_item(int64_t{rows.count} * rows.groups * chunks, [&](int64_t item) {
     const int64_t group = item / chunks;
     const int first = static_cast<int>(item - group * chunks) * (kChunkBytes / sizeof(Bits));
-    padded[item] = gather_pack<Chunk<Bits>>(
-        static_cast<const Bits*>(rows.data) + group * rows.group_pitch + first, 1,
-        rows.channels - first);
+    const int64_t start =
+        group * rows.group_pitch + (rows.gap > 0 ? group / rows.groups * rows.gap : 0);
+    padded[item] = gather_pack<Chunk<Bits>>(static_cast<const Bits*>(rows.data) + start + first, 1,
+                                            rows.channels - first);
   });
 }
 
@@ -97,7 +98,8 @@ int chunked_pitch(FloatType type, int channels) {
 GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows& rows) {
   GroupedRows padded = rows;
   padded.group_pitch = chunked_pitch(type, rows.channels);
-  if (padded.group_pitch == rows.group_pitch &&
+  padded.gap = 0;
+  if (padded.group_pitch == rows.group_pitch && chunked_pitch(type, rows.gap) == rows.gap &&
       reinterpret_cast<uintptr_t>(rows.data) % kChunkBytes == 0) {
     return rows;
   }
@@ -111,7 +113,8 @@ GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows&
   return padded;
 }
 
-const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile) {
+const void* pack_tiles(Context& context, const GatherProduct& product, WeightTile tile,
+                       const AllocateBytes& allocate) {
   constexpr int kThreads = 128;  // Every tile has a multiple of this many chunks.
   const Weight& weight = product.weight;
   const Packing packing{.columns = tile.columns,
@@ -123,7 +126,7 @@ const char* packed_weight(Context& context, const GatherProduct& product, Weight
   const int64_t tiles =
       int64_t{weight.groups} * packing.column_tiles * weight.volume * packing.depth_steps;
   const int tile_bytes = tile.columns * tile.depth * size_of(product.type);
-  char* packed = std::get<0>(context.scratch<char>(tiles * tile_bytes));
+  auto* packed = static_cast<char*>(allocate(tiles * tile_bytes));
   // gather_product reads its table while this kernel runs. A multiprocessor cannot change its share
   // of shared memory while it holds a block, so this kernel asks for the share that the other
   // needs. It may itself start early only in a masked convolution, where the kernel before it

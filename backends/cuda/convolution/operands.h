@@ -28,7 +28,12 @@ struct WeightTile {
 /// The weight as the right tiles [group][column tile][offset][depth step], each exactly as it lies
 /// in shared memory. For tensor cores, float32 is rounded to TF32. The stream's next kernel may
 /// overlap the packing.
-const char* packed_weight(Context& context, const GatherProduct& product, WeightTile tile);
+const void* pack_tiles(Context& context, const GatherProduct& product, WeightTile tile,
+                       const AllocateBytes& allocate);
+
+inline AllocateBytes from_scratch(Context& context) {
+  return [&context](int64_t bytes) { return std::get<0>(context.scratch<char>(bytes)); };
+}
 
 /// A weight as [offset][input][output channel of any group], in whole chunks of channels.
 struct DirectWeight {

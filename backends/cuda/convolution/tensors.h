@@ -32,6 +32,23 @@ inline Weight weight_of(const at::Tensor& weight) {
           .output_step = weight.stride(3)};
 }
 
+inline GroupedRows grouped(const at::Tensor& rows, int64_t groups) {
+  const auto channels = static_cast<int>(rows.size(1) / groups);
+  return {.data = rows.const_data_ptr(),
+          .count = rows_of(rows),
+          .groups = static_cast<int>(groups),
+          .channels = channels,
+          .group_pitch = channels};
+}
+
+/// The order of the table's rows that convolution_plan_impl has made, or null for their own.
+inline const int32_t* order_in(at::TensorList plan, const at::Tensor& table) {
+  TORCH_CHECK(plan.empty() || (plan[0].scalar_type() == at::kInt && plan[0].is_contiguous() &&
+                               plan[0].numel() == table.size(0)),
+              "convolution: plan must be the one that was made for its table");
+  return plan.empty() ? nullptr : plan[0].const_data_ptr<int32_t>();
+}
+
 inline const void* data_or_null(const std::optional<at::Tensor>& tensor) {
   return tensor ? tensor->const_data_ptr() : nullptr;
 }

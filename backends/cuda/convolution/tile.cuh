@@ -18,7 +18,7 @@ inline constexpr int kChunkBytes = 16;
 /// reads, and it spares ldmatrix its bank conflicts.
 constexpr unsigned place_in_tile(unsigned row, unsigned chunk, unsigned rows, unsigned chunks,
                                  bool swizzled) {
-  const unsigned width = std::min(chunks, 8U);
+  const unsigned width = chunks % 8 == 0 ? 8 : 4;
   const unsigned swizzle = swizzled ? row * width / 8 % width : 0;
   return ((chunk / width * rows + row) * width + (chunk % width ^ swizzle)) * kChunkBytes;
 }
@@ -27,7 +27,7 @@ constexpr unsigned place_in_tile(unsigned row, unsigned chunk, unsigned rows, un
 template <int kRows, int kRowBytes, bool kSwizzled>
 struct Tile {
   static constexpr int kBytes = kRows * kRowBytes;
-  static constexpr int kPanelWidth = kRowBytes < 128 ? kRowBytes : 128;
+  static constexpr int kPanelWidth = kRowBytes % 128 == 0 ? 128 : 64;
   static constexpr int kPanelBytes = kRows * kPanelWidth;
   static constexpr int kPanels = kRowBytes / kPanelWidth;
   static constexpr int kPanelChunks = kPanelWidth / kChunkBytes;

@@ -7,11 +7,11 @@
 namespace voxops::cuda {
 namespace {
 
-__global__ void floor_coordinates(const int32_t* coords, int64_t values,
+__global__ void floor_coordinates(const int32_t* coords, LiveRows rows,
                                   const __grid_constant__ ColumnSteps steps, int32_t* cells,
                                   Mailbox* mailbox) {
   bool all_fit = true;
-  for_each_item(values,
+  for_each_item(int64_t{rows.live()} * steps.columns,
                 [&](int64_t i) { all_fit &= steps.floor(i % steps.columns, coords[i], cells[i]); });
   report_failure_unless(all_fit, mailbox);
 }
@@ -21,15 +21,16 @@ __global__ void floor_coordinates(const int32_t* coords, int64_t values,
 template <class Body>
 void with_table(const HashedRows& rows, const Body& body) {
   if (rows.columns == 4) {
-    body(CoordinateTable(rows.slots, rows.coords, rows.rows, std::integral_constant<int, 4>{}));
+    body(CoordinateTable(rows.slots, rows.coords, rows.rows.capacity,
+                         std::integral_constant<int, 4>{}));
   } else {
-    body(CoordinateTable(rows.slots, rows.coords, rows.rows, rows.columns));
+    body(CoordinateTable(rows.slots, rows.coords, rows.rows.capacity, rows.columns));
   }
 }
 
 template <class Table>
-__global__ void insert_rows(Table table, int rows) {
-  for_each_item(rows, [&](int64_t row) {
+__global__ void insert_rows(Table table, LiveRows rows) {
+  for_each_item(rows.live(), [&](int64_t row) {
     table.insert(
         row,
         [](uint32_t* slot, uint32_t entry) {
@@ -51,10 +52,21 @@ __global__ void search_neighbors(Table table, SearchArguments arguments) {
   const int64_t block_start = int64_t{blockIdx.x} * kBlockThreads * kSearchesPerThread;
   const int64_t first_row = block_start / volume;
   const unsigned first = block_start - first_row * volume + threadIdx.x;
-  const auto end =
-      static_cast<unsigned>(min((arguments.query_rows - first_row) * volume, int64_t{INT32_MAX}));
+  const auto items_before = [&](int row) {
+    return static_cast<unsigned>(std::clamp<int64_t>((row - first_row) * volume, 0, INT32_MAX));
+  };
+  const unsigned end = items_before(arguments.query_rows.live());
   const int32_t* queries = arguments.queries + first_row * table.columns();
   int32_t* neighbors = arguments.neighbors + first_row * volume;
+  if (constexpr unsigned kSpan = kSearchesPerThread * kBlockThreads; first + kSpan > end) {
+    const unsigned padded_end = min(items_before(arguments.query_rows.capacity), first + kSpan);
+    for (unsigned item = first; item < padded_end; item += kBlockThreads) {
+      neighbors[item] = -1;  // The live ones among them are written again below.
+    }
+    if (first >= end) {
+      return;
+    }
+  }
   const auto columns = static_cast<unsigned>(table.columns());
   const auto moved_row = [&](unsigned item) {
     const unsigned row = item / volume;
@@ -107,12 +119,12 @@ __global__ void reverse_neighbors(ReverseArguments arguments) {
 
 }  // namespace
 
-bool launch_coarsen(Context& context, const int32_t* coords, int rows, const ColumnSteps& steps,
-                    const AllocateDistinct& allocate) {
-  const int64_t values = int64_t{rows} * steps.columns;
+bool launch_coarsen(Context& context, const int32_t* coords, LiveRows rows,
+                    const ColumnSteps& steps, const AllocateDistinct& allocate) {
+  const int64_t values = int64_t{rows.capacity} * steps.columns;
   int32_t* cells = std::get<0>(context.scratch<int32_t>(values));
   const auto fill_cells = [&](Mailbox* mailbox) {
-    launch<floor_coordinates>(context, "floor_coordinates", values, coords, values, steps, cells,
+    launch<floor_coordinates>(context, "floor_coordinates", values, coords, rows, steps, cells,
                               mailbox);
   };
   return launch_distinct_rows(context, {.data = cells, .rows = rows, .words = steps.columns},
@@ -122,15 +134,15 @@ bool launch_coarsen(Context& context, const int32_t* coords, int rows, const Col
 void launch_build_table(Context& context, const HashedRows& table) {
   set_all_bits(context, table.slots, table.slot_count);
   with_table(table, [&]<class Table>(Table view) {
-    launch<insert_rows<Table>>(context, "insert_rows", table.rows, view, table.rows);
+    launch<insert_rows<Table>>(context, "insert_rows", table.rows.capacity, view, table.rows);
   });
 }
 
 void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments) {
   const int64_t values = int64_t{arguments.volume} * (table.columns - 1);
   arguments.offsets = upload(context, std::span(arguments.offsets, values));
-  const int64_t searches = int64_t{arguments.query_rows} * arguments.volume;
-  if (table.rows == 0) {
+  const int64_t searches = int64_t{arguments.query_rows.capacity} * arguments.volume;
+  if (table.rows.capacity == 0) {
     set_all_bits(context, arguments.neighbors, searches);
     return;
   }

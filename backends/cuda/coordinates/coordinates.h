@@ -7,13 +7,13 @@ namespace voxops::cuda {
 
 /// Finds the distinct rows of `coords` [rows, steps.columns], floored to multiples of `steps`.
 /// Returns false, without calling `allocate`, if a floored value leaves int32.
-bool launch_coarsen(Context& context, const int32_t* coords, int rows, const ColumnSteps& steps,
-                    const AllocateDistinct& allocate);
+bool launch_coarsen(Context& context, const int32_t* coords, LiveRows rows,
+                    const ColumnSteps& steps, const AllocateDistinct& allocate);
 
 /// Coordinates with the slots of their CoordinateTable.
 struct HashedRows {
   const int32_t* coords;
-  int rows;
+  LiveRows rows;
   int columns;
   uint32_t* slots;
   int64_t slot_count;
@@ -24,7 +24,7 @@ void launch_build_table(Context& context, const HashedRows& table);
 
 struct SearchArguments {
   const int32_t* queries;
-  int query_rows;
+  LiveRows query_rows;
   const int32_t* offsets;  ///< in host memory
   int volume;
   int32_t* neighbors;

@@ -32,9 +32,9 @@ struct SumBounds {
 /// The candidates, in scratch memory with room for the largest class of offsets in every row.
 class CandidateList {
  public:
-  CandidateList(Context& context, int rows, const OffsetClasses& offsets)
+  CandidateList(Context& context, LiveRows rows, const OffsetClasses& offsets)
       : rows_(rows),
-        capacity_(rows * offsets.largest_class),
+        capacity_(rows.capacity * offsets.largest_class),
         move_bits_(static_cast<int>(std::bit_width(std::max<unsigned>(offsets.volume, 1) - 1))) {
     std::tie(entries_, size_, block_totals_) =
         context.scratch<uint32_t, int, int>(capacity_, 1, kMaxTeamBlocks);
@@ -53,7 +53,7 @@ class CandidateList {
       return offsets.moves_for(coords + int64_t{row} * offsets.grid.columns);
     };
 
-    const WarpShare share(rows_);
+    const WarpShare share(rows_.live());
     int of_lane = 0;
     share.for_each([&](int row) { of_lane += moves_of(row).count; });
     const int of_warp = __shfl_sync(kFullWarp, Reduce(reduce_storage[warp_id()]).Sum(of_lane), 0);
@@ -85,7 +85,7 @@ class CandidateList {
   }
 
  private:
-  int rows_;
+  LiveRows rows_;
   int capacity_;
   int move_bits_;
   /// A row above a move. They fit in 31 bits, since rows times offsets is at most kMaxRows.
@@ -175,22 +175,28 @@ VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
 /// The table already holds gaps. The rows of `coords` are distinct if there is one, so no two
 /// candidates have both the same sum and the same offset, and none race for an entry.
 template <class Sums>
-__global__ void write_sums(Sums sums, OffsetClasses offsets, RowNumbering numbering,
+__global__ void write_sums(Sums sums, OffsetClasses offsets, RowNumbering numbering, int capacity,
                            ExpandOutputs outputs) {
+  auto* rows = reinterpret_cast<Sums::Words*>(outputs.rows);
+  const int64_t found = numbering.distinct_before(sums.list.size());
+  for_each_item((capacity - found) * sums.packs,
+                [&](int64_t pack) { rows[found * sums.packs + pack] = {}; });
   for_each_item(sums.list.size(), [&](int candidate) {
     const int first = numbering.first_of(candidate);
     if (first == RowNumbering::kSkipped) {
       return;
     }
     const int64_t number = numbering.distinct_before(first);
+    if (number >= capacity) {
+      return;
+    }
     if (outputs.table != nullptr) {
       const int offset = offsets.origins[sums.list.move_of(candidate)];
       outputs.table[number * offsets.volume + offset] = sums.list.row_of(candidate);
     }
     if (first == candidate) {
-      auto* row = reinterpret_cast<Sums::Words*>(outputs.rows) + number * sums.packs;
       for (int pack = 0; pack < sums.packs; ++pack) {
-        row[pack] = sums.at(candidate, pack);
+        rows[number * sums.packs + pack] = sums.at(candidate, pack);
       }
     }
   });
@@ -211,19 +217,19 @@ bool expand_in_packs(Context& context, const ExpandArguments& arguments, Count p
   // As in launch_distinct_rows(), twice the usual blocks leave each thread few probes to wait for.
   launch_cooperative<number_sums<Sums>>(context, "number_sums", int64_t{2} * capacity, sums,
                                         offsets, SumBounds(arguments.extent), numbering, mailbox);
-  const int distinct = context.wait_for_count();
-  if (mailbox->failed != 0) {
+  const std::optional<int> distinct = context.rows_to_allocate();
+  if (!distinct) {
     return false;
   }
 
-  const ExpandOutputs outputs = allocate(distinct);
+  const ExpandOutputs outputs = allocate(*distinct);
   if (outputs.table != nullptr) {
-    set_all_bits(context, outputs.table, int64_t{distinct} * offsets.volume);
+    set_all_bits(context, outputs.table, int64_t{*distinct} * offsets.volume);
   }
   // Only the device knows the number of candidates. With this many threads, none has more of them
   // than one row can have.
-  launch<write_sums<Sums>>(context, "write_sums", std::max(arguments.rows, distinct), sums, offsets,
-                           numbering, outputs);
+  launch<write_sums<Sums>>(context, "write_sums", std::max(arguments.rows.capacity, *distinct),
+                           sums, offsets, numbering, *distinct, outputs);
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "support/context.h"
+#include "support/live_rows.h"
 #include "voxops/ops/coordinates/column_steps.h"
 
 namespace voxops::cuda {
@@ -11,7 +12,7 @@ namespace voxops::cuda {
 /// The arguments of expand_impl. Only `coords` is on the device.
 struct ExpandArguments {
   const int32_t* coords;  ///< [rows, grid.columns]
-  int rows;
+  LiveRows rows;
   std::span<const int32_t> offsets;
   ColumnSteps grid;
   std::span<const int64_t> extent;

@@ -42,7 +42,7 @@ bool quantize_to(Context& context, const QuantizeArguments& arguments,
   };
   constexpr int64_t kWordsPerValue = std::is_same_v<Coord, int64_t> ? 2 : 1;
   const WordMatrix matrix{
-      .data = cells, .rows = arguments.count, .words = columns * kWordsPerValue};
+      .data = cells, .rows = {.capacity = arguments.count}, .words = columns * kWordsPerValue};
   return launch_distinct_rows(context, matrix, allocate, fill_cells);
 }
 

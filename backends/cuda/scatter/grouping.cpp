@@ -1,6 +1,7 @@
 #include "scatter/grouping.h"
 
-#include "support/tensors.h"
+#include "support/counted.h"
+#include "voxops/ops/counted/counted_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/registry/registration.h"
 
@@ -9,8 +10,7 @@ namespace {
 
 using at::Tensor;
 
-std::tuple<Tensor, Tensor, Tensor, Tensor> group_points(const Tensor& coords) {
-  Context context;
+std::tuple<Tensor, Tensor, Tensor, Tensor> group_by_coords(Context& context, const Tensor& coords) {
   const Tensor point_to_voxel = allocate({coords.size(0)}, at::kInt);
   const Tensor order = allocate({coords.size(0)}, at::kInt);
   const GroupArguments arguments{.coords = coords.const_data_ptr(),
@@ -30,6 +30,18 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> group_points(const Tensor& coords) {
   return {voxel_coords, point_to_voxel, order, offsets};
 }
 
+std::tuple<Tensor, Tensor, Tensor, Tensor> group_points(const Tensor& coords) {
+  Context context;
+  return group_by_coords(context, coords);
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> counted_group_points(const Tensor& coords,
+                                                                        int64_t capacity) {
+  Context context;
+  const Tensor tally = start_tally(context, capacity);
+  return std::tuple_cat(group_by_coords(context, coords), std::tuple(tally));
+}
+
 std::tuple<Tensor, Tensor> group_by_index(const Tensor& point_to_voxel, int64_t voxels) {
   Context context;
   const Tensor order = allocate({point_to_voxel.size(0)}, at::kInt);
@@ -46,5 +58,6 @@ std::tuple<Tensor, Tensor> group_by_index(const Tensor& point_to_voxel, int64_t 
 
 REGISTER_DEVICE_IMPL(group_points_impl, CUDA, group_points);
 REGISTER_DEVICE_IMPL(group_by_index_impl, CUDA, group_by_index);
+REGISTER_DEVICE_IMPL(counted_group_points_impl, CUDA, counted_group_points);
 
 }  // namespace voxops::cuda

@@ -48,11 +48,11 @@ __device__ void find_limb_ranges(const Coord* coords, int points, int columns,
 
 /// Sorts the rows, and flags in `starts` the position at which each voxel starts. The dropped rows
 /// sort last, and count as one more voxel, whose start is the end of the real ones. If no row is
-/// dropped, that start is the position after the last row.
+/// dropped, that start is the position after the last row. `kept_points` receives it.
 template <class Coord>
 VOXOPS_COOPERATIVE_DENSE void sort_and_group(GroupArguments arguments, RadixSorter sorter,
                                              LimbRange* block_ranges, FlagRanks starts,
-                                             Mailbox* mailbox) {
+                                             int* kept_points, Mailbox* mailbox) {
   __shared__ LimbRange ranges[kMaxLimbs];
   __shared__ KeyWord word;
   const auto* coords = static_cast<const Coord*>(arguments.coords);
@@ -101,32 +101,43 @@ VOXOPS_COOPERATIVE_DENSE void sort_and_group(GroupArguments arguments, RadixSort
   post_count(mailbox, voxels);
 
   WarpShare(points + 1).for_each([&](int position) {
+    const int voxel = starts.before(position) + starts.flagged(position) - 1;
+    if (voxel == voxels && starts.flagged(position)) {
+      *kept_points = position;
+    }
     if (position < points) {
       const int row = items[position].row;
       arguments.order[position] = row;
-      const int voxel = starts.before(position) + starts.flagged(position) - 1;
       arguments.point_to_voxel[row] = voxel < voxels ? voxel : -1;
     }
   });
 }
 
+/// The outputs have room for `capacity` voxels.
 template <class Coord>
-__global__ void write_voxels(GroupArguments arguments, FlagRanks starts, int voxels,
-                             VoxelOutputs outputs) {
+__global__ void write_voxels(GroupArguments arguments, FlagRanks starts, const int* kept_points,
+                             int capacity, VoxelOutputs outputs) {
+  const int64_t columns = arguments.columns;
+  Coord* coords = static_cast<Coord*>(outputs.coords);
+  const int found = starts.before(*kept_points);
   for_each_item(arguments.points + 1, [&](int64_t position) {
-    if (!starts.flagged(position)) {
+    const int64_t voxel = starts.before(position);
+    if (!starts.flagged(position) || voxel > capacity) {
       return;
     }
-    const int64_t voxel = starts.before(position);
     outputs.offsets[voxel] = position;
-    if (voxel < voxels) {
-      const int64_t columns = arguments.columns;
+    if (voxel < min(found, capacity)) {
       const Coord* from =
           static_cast<const Coord*>(arguments.coords) + arguments.order[position] * columns;
-      Coord* to = static_cast<Coord*>(outputs.coords) + voxel * columns;
       for (int column = 0; column < columns; ++column) {
-        to[column] = from[column];
+        coords[voxel * columns + column] = from[column];
       }
+    }
+  });
+  for_each_item(capacity - found, [&](int64_t spare) {
+    outputs.offsets[found + spare + 1] = *kept_points;
+    for (int column = 0; column < columns; ++column) {
+      coords[(found + spare) * columns + column] = 0;
     }
   });
 }
@@ -136,15 +147,17 @@ void group_points_of(Context& context, const GroupArguments& arguments,
                      const std::function<VoxelOutputs(int)>& allocate) {
   const int points = arguments.points;
   const RadixSorter sorter(context, points);
-  const auto [block_ranges, words, block_totals] = context.scratch<LimbRange, FlagRanks::Word, int>(
-      team_blocks(points) * arguments.columns * kLimbsPerColumn<Coord>,
-      FlagRanks::words_for(points + 1), kMaxTeamBlocks);
+  const auto [block_ranges, words, block_totals, kept_points] =
+      context.scratch<LimbRange, FlagRanks::Word, int, int>(
+          team_blocks(points) * arguments.columns * kLimbsPerColumn<Coord>,
+          FlagRanks::words_for(points + 1), kMaxTeamBlocks, 1);
   const FlagRanks starts{.words = words, .block_totals = block_totals};
   launch_cooperative<sort_and_group<Coord>>(context, "sort_and_group", points, arguments, sorter,
-                                            block_ranges, starts, context.open_mailbox());
-  const int voxels = context.wait_for_count();
-  launch<write_voxels<Coord>>(context, "write_voxels", points + 1, arguments, starts, voxels,
-                              allocate(voxels));
+                                            block_ranges, starts, kept_points,
+                                            context.open_mailbox());
+  const int voxels = context.rows_to_allocate().value();
+  launch<write_voxels<Coord>>(context, "write_voxels", std::max(points + 1, voxels), arguments,
+                              starts, kept_points, voxels, allocate(voxels));
 }
 
 /// Each lane fills [begin, end) of `data` with its `value`. Called by the whole warp, which fills a

@@ -29,7 +29,16 @@ char* Context::allocate(size_t bytes) {
       allocations_.emplace_back(c10::cuda::CUDACachingAllocator::raw_alloc(bytes)));
 }
 
+void Context::fix_capacity(int capacity, int32_t* tally) {
+  capacity_ = capacity;
+  tally_ = tally;
+}
+
 Mailbox* Context::open_mailbox() {
+  if (tally_ != nullptr) {
+    check(cudaMemsetAsync(tally_, 0, sizeof(Mailbox), stream_), "memset");
+    return reinterpret_cast<Mailbox*>(tally_);
+  }
   TORCH_CHECK(c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None,
               "voxops: the size of this operator's output depends on the data, so a CUDA graph "
               "cannot capture it");
@@ -39,7 +48,10 @@ Mailbox* Context::open_mailbox() {
   return mailbox_.get();
 }
 
-int Context::wait_for_count() const {
+std::optional<int> Context::rows_to_allocate() const {
+  if (tally_ != nullptr) {
+    return capacity_;
+  }
   // A kernel that has failed never posts its count, and only the driver can tell. Asking it is
   // slow, so the loop mostly reads the mailbox.
   constexpr int kPollsPerQuery = 1 << 16;
@@ -53,7 +65,7 @@ int Context::wait_for_count() const {
     }
   }
   std::atomic_thread_fence(std::memory_order_acquire);
-  return mailbox_->count;
+  return mailbox_->failed == 0 ? std::optional(int{mailbox_->count}) : std::nullopt;
 }
 
 void Context::check(cudaError_t status, const char* kernel) const {

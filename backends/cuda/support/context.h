@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <tuple>
 #include <type_traits>
 #include <vector>
@@ -27,7 +28,8 @@ constexpr T ceil_div(T value, std::type_identity_t<T> divisor) {
 }
 
 /// Host memory that a kernel writes to while it runs. The host learns an output's size without a
-/// copy, and allocates while the kernel finishes.
+/// copy, and allocates while the kernel finishes. In a counted call it lies on the device instead,
+/// and is that call's tally.
 struct Mailbox {
   static constexpr int kPending = -1;
 
@@ -59,13 +61,19 @@ class Context {
     return {reinterpret_cast<T*>(take(padded(lengths * sizeof(T))))...};
   }
 
+  /// Makes this a counted call (see counted_impl.h), whose output has `capacity` rows whatever the
+  /// data. Its kernels post to `tally`, and the host never waits for them.
+  void fix_capacity(int capacity, int32_t* tally);
+
   /// A mailbox that lives as long as this context. Once a kernel has been given it, nothing may
-  /// throw before wait_for_count(), or the kernel would write to freed memory. So allocate scratch
-  /// memory first. Throws while a CUDA graph is being captured.
+  /// throw before rows_to_allocate(), or the kernel would write to freed memory. So allocate
+  /// scratch memory first. Throws while a CUDA graph is being captured, unless the call is counted.
   Mailbox* open_mailbox();
 
-  /// Blocks until a kernel has posted a count to the mailbox, and returns that count.
-  int wait_for_count() const;
+  /// Blocks until a kernel has posted a count to the mailbox, and returns that count, or nothing if
+  /// a kernel has failed. A counted call gets its capacity at once, which its kernels must neither
+  /// exceed nor leave unwritten.
+  std::optional<int> rows_to_allocate() const;
 
   /// Throws, naming the kernel, unless `status` is a success.
   void check(cudaError_t status, const char* kernel) const;
@@ -79,6 +87,8 @@ class Context {
   cudaStream_t stream_;
   std::vector<void*> allocations_;
   std::shared_ptr<Mailbox> mailbox_;
+  int capacity_ = 0;
+  int32_t* tally_ = nullptr;
 };
 
 }  // namespace voxops::cuda

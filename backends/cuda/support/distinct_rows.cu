@@ -5,32 +5,44 @@ namespace voxops::cuda {
 namespace {
 
 template <int kLanes>
-VOXOPS_COOPERATIVE_DENSE void number_rows(WordRows<kLanes> rows, RowNumbering numbering,
-                                          Mailbox* mailbox) {
-  post_count(mailbox, numbering.build(rows, [](int) { return true; }));
+VOXOPS_COOPERATIVE_DENSE void number_rows(WordRows<kLanes> rows, LiveRows count,
+                                          RowNumbering numbering, Mailbox* mailbox) {
+  post_count(mailbox, numbering.shrunk_to(count.live()).build(rows, [](int) { return true; }));
 }
 
-__global__ void write_unique(RowNumbering numbering, const uint32_t* rows, int count, int64_t words,
+/// The outputs have room for `capacity` distinct rows.
+__global__ void write_unique(RowNumbering numbering, WordMatrix matrix, int capacity,
                              DistinctOutputs outputs) {
-  for_each_item(count, [&](int64_t row) {
-    const int first = numbering.first_of(row);
-    const int number = numbering.distinct_before(first);
-    outputs.inverse[row] = number;
-    if (first != row) {
+  const int live = matrix.rows.live();
+  const auto write_row = [&](int number, int64_t row, bool exists) {
+    outputs.index[number] = row;
+    const uint32_t* from = static_cast<const uint32_t*>(matrix.data) + row * matrix.words;
+    for (int64_t word = 0; outputs.rows != nullptr && word < matrix.words; ++word) {
+      static_cast<uint32_t*>(outputs.rows)[number * matrix.words + word] = exists ? from[word] : 0;
+    }
+  };
+  for_each_item(matrix.rows.capacity, [&](int64_t row) {
+    if (row >= live) {
+      outputs.inverse[row] = 0;
       return;
     }
-    outputs.index[number] = row;
-    for (int64_t word = 0; outputs.rows != nullptr && word < words; ++word) {
-      static_cast<uint32_t*>(outputs.rows)[number * words + word] = rows[row * words + word];
+    const int first = numbering.first_of(row);
+    const int number = numbering.distinct_before(first);
+    outputs.inverse[row] = min(number, capacity - 1);
+    if (first == row && number < capacity) {
+      write_row(number, row, /*exists=*/true);
     }
   });
+  const int found = numbering.distinct_before(live);
+  for_each_item(capacity - found,
+                [&](int spare) { write_row(found + spare, 0, /*exists=*/false); });
 }
 
 }  // namespace
 
 bool launch_distinct_rows(Context& context, const WordMatrix& matrix,
                           const AllocateDistinct& allocate, const FillMatrix& fill) {
-  const RowNumbering numbering(context, matrix.rows);
+  const RowNumbering numbering(context, matrix.rows.capacity);
   Mailbox* mailbox = context.open_mailbox();
   if (fill) {
     fill(mailbox);
@@ -40,17 +52,17 @@ bool launch_distinct_rows(Context& context, const WordMatrix& matrix,
                                 .packs = matrix.words / kLanes};
     // Counting each row twice asks for twice the usual blocks. A probe of the hash table is a chain
     // of dependent loads, so a thread should have few rows.
-    launch_cooperative<number_rows<kLanes>>(context, "number_rows", int64_t{2} * matrix.rows, rows,
+    launch_cooperative<number_rows<kLanes>>(context, "number_rows",
+                                            int64_t{2} * matrix.rows.capacity, rows, matrix.rows,
                                             numbering, mailbox);
   };
   with_lanes<uint32_t>(matrix.words, {matrix.data}, number);
-  const int distinct = context.wait_for_count();
-  if (mailbox->failed != 0) {
+  const std::optional<int> distinct = context.rows_to_allocate();
+  if (!distinct) {
     return false;
   }
-  launch<write_unique>(context, "write_unique", matrix.rows, numbering,
-                       static_cast<const uint32_t*>(matrix.data), matrix.rows, matrix.words,
-                       allocate(distinct));
+  launch<write_unique>(context, "write_unique", std::max(matrix.rows.capacity, *distinct),
+                       numbering, matrix, *distinct, allocate(*distinct));
   return true;
 }
 

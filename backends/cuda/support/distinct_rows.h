@@ -5,13 +5,14 @@
 #include <functional>
 
 #include "support/context.h"
+#include "support/live_rows.h"
 
 namespace voxops::cuda {
 
 /// A contiguous matrix on the device, whose rows are compared as 32-bit words.
 struct WordMatrix {
   const void* data;
-  int rows;
+  LiveRows rows;
   int64_t words;  ///< in a row
 };
 

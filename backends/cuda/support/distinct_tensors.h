@@ -8,9 +8,9 @@
 namespace voxops::cuda {
 
 /// A contiguous matrix of int32 or int64.
-inline WordMatrix words_of(const at::Tensor& matrix) {
+inline WordMatrix words_of(const at::Tensor& matrix, const int32_t* count = nullptr) {
   return {.data = matrix.const_data_ptr(),
-          .rows = rows_of(matrix),
+          .rows = {.capacity = rows_of(matrix), .count = count},
           .words = matrix.size(1) * matrix.element_size() / int64_t{sizeof(uint32_t)}};
 }
 

@@ -46,6 +46,9 @@ class RowNumbering {
     return smaller;
   }
 
+  /// The same with all of the slots.
+  __device__ RowNumbering shrunk_to(int rows) const { return shrunk_to(rows, slot_count_); }
+
   /// Returns the number of distinct rows among those that `keep` accepts. It starts with a grid
   /// barrier, so the same kernel may have written the rows. Called by the whole grid. Another grid
   /// barrier, or the end of the kernel, must come before first_of() and distinct_before().

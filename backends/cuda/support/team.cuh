@@ -56,9 +56,9 @@ struct WarpShare {
   }
 };
 
-/// Gives the host the `count` of the grid's first thread, which ends Context::wait_for_count(). The
-/// host then reads `failed`, so every report of a failure must lie before a grid barrier or in an
-/// earlier kernel.
+/// Gives the host the `count` of the grid's first thread, which ends Context::rows_to_allocate().
+/// The host then reads `failed`, so every report of a failure must lie before a grid barrier or in
+/// an earlier kernel.
 __device__ inline void post_count(Mailbox* mailbox, int count) {
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     mailbox->count = count;

@@ -1,6 +1,7 @@
 #include "voxelize/voxelize.h"
 
-#include "support/tensors.h"
+#include "support/counted.h"
+#include "voxops/ops/counted/counted_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/ops/voxelize/voxelize_impl.h"
 #include "voxops/registry/registration.h"
@@ -29,24 +30,15 @@ void dynamic_voxelize_forward(const Tensor& points, Tensor& coors, std::vector<f
 }
 // NOLINTEND(performance-unnecessary-value-param)
 
-/// This step has a Context of its own, so that its hash table is freed before the sort allocates.
-int number_voxels(const Cloud& cloud, int max_voxels, const Tensor& point_to_voxel) {
-  Context context;
-  return launch_number_voxels(context, cloud, max_voxels,
-                              point_to_voxel.mutable_data_ptr<int32_t>());
-}
-
-std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
-    const Tensor& points, const std::optional<Tensor>& sample_offsets, const VoxelGrid& grid,
-    int max_points, int max_voxels) {
-  const Cloud cloud = cloud_of(points, sample_offsets, grid);
-  const Tensor point_to_slot = allocate({points.size(0)}, at::kInt);
-  const int voxel_count = number_voxels(cloud, max_voxels, point_to_slot);
+/// Fills so many voxels. `point_to_slot` holds each point's voxel so far.
+std::tuple<Tensor, Tensor, Tensor, Tensor> filled_voxels(const Tensor& points, const Cloud& cloud,
+                                                         const Tensor& point_to_slot,
+                                                         int voxel_count, int max_points) {
   check_slot_count(voxel_count, max_points);
   const auto [order, offsets] = group_by_index_impl(point_to_slot, voxel_count);
 
   const Tensor voxels = allocate({voxel_count, max_points, points.size(1)}, points.scalar_type());
-  const Tensor coords = allocate({voxel_count, sample_offsets ? 4 : 3}, at::kInt);
+  const Tensor coords = allocate({voxel_count, cloud.samples.offsets != nullptr ? 4 : 3}, at::kInt);
   const Tensor counts = allocate({voxel_count}, at::kInt);
   Context context;
   launch_fill_voxels(context, cloud,
@@ -61,10 +53,44 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
   return {voxels, coords, counts, point_to_slot};
 }
 
+// The numbering has a Context of its own, so that its hash table is freed before the sort
+// allocates.
+
+std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
+    const Tensor& points, const std::optional<Tensor>& sample_offsets, const VoxelGrid& grid,
+    int max_points, int max_voxels) {
+  const Cloud cloud = cloud_of(points, sample_offsets, grid);
+  const Tensor point_to_slot = allocate({points.size(0)}, at::kInt);
+  int voxel_count = 0;
+  {
+    Context context;
+    voxel_count =
+        launch_number_voxels(context, cloud, max_voxels, point_to_slot.mutable_data_ptr<int32_t>());
+  }
+  return filled_voxels(points, cloud, point_to_slot, voxel_count, max_points);
+}
+
+std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> counted_hard_voxelize(
+    const Tensor& points, const std::optional<Tensor>& sample_offsets, const VoxelGrid& grid,
+    int max_points, int max_voxels, int64_t capacity) {
+  const Cloud cloud = cloud_of(points, sample_offsets, grid);
+  const Tensor point_to_slot = allocate({points.size(0)}, at::kInt);
+  Tensor tally;
+  {
+    Context context;
+    tally = start_tally(context, capacity);
+    launch_number_voxels(context, cloud, max_voxels, point_to_slot.mutable_data_ptr<int32_t>());
+  }
+  return std::tuple_cat(
+      filled_voxels(points, cloud, point_to_slot, static_cast<int>(capacity), max_points),
+      std::tuple(tally));
+}
+
 }  // namespace
 
 REGISTER_DEVICE_IMPL(dynamic_voxelize_forward_impl, CUDA, dynamic_voxelize_forward);
 REGISTER_DEVICE_IMPL(hard_voxelize_batch_impl, CUDA, hard_voxelize_batch);
+REGISTER_DEVICE_IMPL(counted_hard_voxelize_impl, CUDA, counted_hard_voxelize);
 REGISTER_DEVICE_IMPL(hard_voxelize_forward_impl, CUDA, hard_voxelize_forward_by_batch);
 
 }  // namespace voxops::cuda

@@ -111,14 +111,22 @@ __global__ void fill_voxels(Cloud cloud, FillArguments arguments) {
     static_cast<Values*>(arguments.voxels)[item] = values;
   });
 
+  const int columns = cloud.samples.offsets != nullptr ? 4 : 3;
+  for_each_item(arguments.voxel_count, [&](int64_t voxel) {
+    const int points = offsets[voxel + 1] - offsets[voxel];
+    arguments.counts[voxel] = min(points, max_points);
+    for (int column = 0; points == 0 && column < columns; ++column) {  // It is padding.
+      arguments.coords[voxel * columns + column] = 0;
+    }
+  });
+
   for_each_item(offsets[arguments.voxel_count], [&](int64_t position) {
     const int point = order[position];
     const int64_t voxel = arguments.point_to_slot[point];
     const int place = position - offsets[voxel];
     arguments.point_to_slot[point] = place < max_points ? voxel * max_points + place : -1;
     if (place == 0) {
-      arguments.counts[voxel] = min(offsets[voxel + 1] - offsets[voxel], max_points);
-      int32_t* coords = arguments.coords + voxel * (cloud.samples.offsets != nullptr ? 4 : 3);
+      int32_t* coords = arguments.coords + voxel * columns;
       if (cloud.samples.offsets != nullptr) {
         *coords++ = cloud.samples.holding(point);
       }
@@ -147,7 +155,7 @@ int launch_number_voxels(Context& context, const Cloud& cloud, int max_voxels,
                                          numbering, kept_before, point_to_voxel,
                                          context.open_mailbox());
   });
-  return context.wait_for_count();
+  return context.rows_to_allocate().value();
 }
 
 void launch_fill_voxels(Context& context, const Cloud& cloud, const FillArguments& arguments) {
