@@ -7,7 +7,8 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import voxops
-from deployed import NETWORKS, scene, small_unet
+from deployed import NETWORKS, conv, on_sparse, scene, small_unet
+from voxops.nn import BatchNorm, ReLU
 from workloads import sparse
 
 
@@ -60,9 +61,35 @@ def test_inductor_follows_the_mode_and_shares_the_state(device):
     assert counter.frame_count == 2
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_norms_sums_and_relus_are_fused(training, device):
+    def body(m, x):
+        branch, skip = m[1](m[0](x)), m[3](m[2](x))
+        kept = m[5](m[4](branch + skip))  # Its sum is needed by itself.
+        return voxops.cat(m[4](kept + x), kept)
+
+    layers = conv(3), BatchNorm(4), conv(1), BatchNorm(4), ReLU(), BatchNorm(4)
+    network = on_sparse(body, *layers).to(device).train(training)
+    twin, calls = copy.deepcopy(network), []
+
+    def recording(graph, _):
+        calls.extend(str(node.target) for node in graph.graph.nodes)
+        return graph
+
+    for compiled in (voxops.compile(network), voxops.compile(network, backend=recording)):
+        if training:
+            got, want = step(compiled, network, 50, device), step(twin, twin, 50, device)
+        else:
+            with torch.no_grad():
+                got, want = compiled(*scene(50, device)), twin(*scene(50, device))
+        torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(network.state_dict(), twin.state_dict())
+    assert calls.count("aten.relu.default") == calls.count("aten.add.Tensor") == 1
+
+
 def test_it_notices_what_a_graph_has_assumed(device):
     network = small_unet().to(device).eval()
-    compiled = voxops.compile(network, backend="eager")
+    compiled = voxops.compile(network)
     features, coords = scene(57, device)
 
     @torch.no_grad()

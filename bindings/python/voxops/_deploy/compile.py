@@ -3,6 +3,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
 from voxops._deploy.export import (
@@ -11,6 +13,7 @@ from voxops._deploy.export import (
     export_in_this_grad_mode,
     fewest_rows,
 )
+from voxops._deploy.fusion import fuse_layers
 
 _MOST_GRAPHS = 8
 
@@ -39,6 +42,22 @@ def _state_of(model: nn.Module) -> Hashable:
     return tuple(state)
 
 
+def _called_directly(program: ExportedProgram) -> Callable[..., Any]:
+    """`program.module()`, which would look up every parameter by its path on every call."""
+    stored = program.state_dict | program.constants
+    specs = program.graph_signature.input_specs
+    state = [stored[str(spec.target)] for spec in specs if spec.kind != InputKind.USER_INPUT]
+    check_sizes = getattr(program.module(), "_guards_fn", lambda *leaves: None)
+
+    def run(*arguments: Any) -> Any:
+        leaves = pytree.tree_leaves(arguments)
+        check_sizes(*leaves)
+        results = program.graph_module.forward(*state, *leaves)
+        return pytree.tree_unflatten(results, program.call_spec.out_spec)
+
+    return run
+
+
 class Compiled(nn.Module):
     """Runs `model` as a graph, which it builds at the first call in each mode."""
 
@@ -61,7 +80,12 @@ class Compiled(nn.Module):
         if len(self._graphs) == _MOST_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
         program = export_in_this_grad_mode(self.model, [arguments])
-        graph = torch.compile(program.module(), fullgraph=True, dynamic=True, **self._options)
+        fuse_layers(program.graph, needs_gradients=torch.is_grad_enabled())
+        program.graph_module.recompile()
+        if self._options:
+            graph = torch.compile(program.module(), fullgraph=True, dynamic=True, **self._options)
+        else:
+            graph = _called_directly(program)
         # The key holds the layers' addresses, which no others may take while it is in use.
         self._graphs[key] = graph, list(self.model.modules())
 
@@ -70,14 +94,15 @@ class Compiled(nn.Module):
 
 
 def compile(model: nn.Module, **options: Any) -> nn.Module:
-    """`torch.compile` as one graph with no break, for any number of rows.
+    """Runs `model` as one graph for any number of rows, with norms, sums and ReLUs fused.
 
     The result holds `model` and shares its parameters. It follows `train()` and `eval()`, grad mode
     and autocast, with a graph for each. Any other attribute of a layer is read only once.
 
     Args:
         model: A module that takes and returns tensors, and builds its sparse tensors itself.
-        options: For `torch.compile`, such as `backend`.
+        options: If there are any, such as `backend="inductor"`, the graph also goes through
+            `torch.compile` with them. That pays where much of the model is plain torch.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

@@ -34,7 +34,7 @@ def _kind_of(leaf: Any) -> Any:
     return (leaf.dim(), leaf.dtype, leaf.device) if isinstance(leaf, Tensor) else leaf
 
 
-def _checked_leaves(examples: Sequence[Example]) -> list[list[Any]]:
+def checked_leaves(examples: Sequence[Example]) -> list[list[Any]]:
     """The values in each example. The examples may differ in their tensors' sizes only."""
     if not (
         isinstance(examples, (list, tuple))
@@ -79,7 +79,7 @@ def export(model: nn.Module, examples: Sequence[Example]) -> ExportedProgram:
 
 
 def export_in_this_grad_mode(model: nn.Module, examples: Sequence[Example]) -> ExportedProgram:
-    leaves = _checked_leaves(examples)
+    leaves = checked_leaves(examples)
     best = max(range(len(leaves)), key=lambda number: fewest_rows(leaves[number]))
     matrices = [x for x in leaves[best] if isinstance(x, Tensor) and x.dim() >= 2]
     if matrices and max(x.shape[0] for x in matrices) < FEWEST_ROWS:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from voxops._grid.cells import Cells
 from voxops._runtime.arguments import check_tensors
-from voxops._runtime.tracing import is_known_equal, is_traced, sizes_agree
+from voxops._runtime.tracing import are_all_distinct, is_traced, sizes_agree
 from voxops._sparse.rows import to_points
 
 
@@ -61,7 +61,7 @@ class Rows:
         if self._cells is None:
             indices = self.indices
             cells, first_rows, cell_of_row = Cells.of(indices)
-            if not is_known_equal(first_rows.shape[0], indices.shape[0]):
+            if not are_all_distinct(first_rows.shape[0], indices.shape[0]):
                 self.repeats = Repeats(first_rows, cell_of_row)
             self._version = 0 if indices.is_inference() else indices._version
             self._cells = cells

@@ -100,12 +100,13 @@ class GridTensor:
         extent = [cells * width for cells, width in zip(size, step, strict=True)]
         coordinates = rows.cells.coordinates
         outside = f"indices must lie within batch_size {size[0]} and spatial_shape {size[1:]}"
-        if is_traced(coordinates):
+        if not is_traced(coordinates):
+            if not manager.is_within(key, extent):
+                raise IndexError(outside)
+        elif not manager.is_clipped_to(key, extent):
             columns = zip(coordinates.long().unbind(1), extent, strict=True)
             fits = torch.stack([(column >= 0) & (column < end) for column, end in columns])
             coordinates = require(coordinates, fits, outside)
-        elif not manager.is_within(key, extent):
-            raise IndexError(outside)
         features, low = rows.one_per_cell(self._features), [0] * len(size)
         grid: Tensor = ops._to_dense.default(features, coordinates, low, step, size, channels_first)
         return grid

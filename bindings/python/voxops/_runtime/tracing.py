@@ -1,5 +1,8 @@
 """Checks that work both on real tensors and on those that torch.export traces with."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -37,6 +40,27 @@ def sizes_agree(first: Any, second: Any) -> bool:
 def is_known_equal(first: Any, second: Any) -> bool:
     """For shortcuts, which an exported program must not take on the strength of one example."""
     return isinstance(first, int) and isinstance(second, int) and bool(first == second)
+
+
+_ASSUMES_DISTINCT = ContextVar("assumes_distinct", default=False)
+
+
+@contextlib.contextmanager
+def assuming_distinct_indices() -> Iterator[None]:
+    """A program that is traced meanwhile asserts that spconv's indices do not repeat, for a caller
+    that can run the model itself where they do."""
+    token = _ASSUMES_DISTINCT.set(True)
+    try:
+        yield
+    finally:
+        _ASSUMES_DISTINCT.reset(token)
+
+
+def are_all_distinct(distinct: Any, rows: Any) -> bool:
+    """`is_known_equal` of the two numbers, or else what `assuming_distinct_indices` says."""
+    if isinstance(distinct, torch.SymInt) and _ASSUMES_DISTINCT.get():
+        return sizes_agree(distinct, rows)
+    return is_known_equal(distinct, rows)
 
 
 @register_fake("voxops::_require")
