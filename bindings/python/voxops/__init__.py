@@ -4,10 +4,12 @@ import torch as _torch
 
 from voxops import nn
 from voxops._build_info import VERSION as __version__
+from voxops._deploy.capture import capture
 from voxops._deploy.compile import compile
 from voxops._deploy.export import export
 from voxops._grid.pairs import IndicePairs as _IndicePairs
 from voxops._hooks.install import install
+from voxops._ops import counted as _counted  # noqa: F401 - registers fake rules
 from voxops._ops import dense as _dense  # noqa: F401 - registers fake rules
 from voxops._ops.boxes import box_overlap, nms, nms_padded
 from voxops._ops.broadcast import broadcast
@@ -74,6 +76,7 @@ __all__ = [
     "bev_pool",
     "box_overlap",
     "broadcast",
+    "capture",
     "cat",
     "compile",
     "convolution_path",

@@ -1,1 +1,1 @@
-"""Whole networks as programs: exported, and compiled."""
+"""Whole networks as programs: exported, compiled and captured."""
