@@ -146,6 +146,20 @@ def test_three_nn_gives_plain_distances_and_pads_with_infinity(dtype, device):
     assert not distances.requires_grad
 
 
+@pytest.mark.parametrize("columns", [4, 64], ids=["as SA-SSD", "as DGCNN"])
+def test_nearest_points_are_found_by_all_columns(columns, device):
+    source, target = (torch.rand(2, rows, columns, dtype=torch.float64) for rows in (60, 17))
+    distances, rows = (target[:, :, None] - source[:, None]).norm(dim=3).topk(3, largest=False)
+    offsets = torch.stack([source[b][rows[b]] for b in range(2)]) - target[:, :, None]
+    source, target = source.to(device), target.to(device)
+
+    want = distances.to(device), rows.int().to(device)
+    torch.testing.assert_close(mmcv.three_nn(target, source), want)
+    assert mmcv.knn(3, source, target).mT.tolist() == rows.tolist()
+    grouped = mmcv.QueryAndGroup(None, 3)(source, target)
+    torch.testing.assert_close(grouped.cpu(), offsets.permute(0, 3, 1, 2))
+
+
 @pytest.mark.parametrize("columns", [2, 3])
 @pytest.mark.parametrize("used", [(0, 1), (0,), (1,)], ids=str)
 def test_chamfer_equals_all_pairs_for_unequal_clouds(columns, used, device):
@@ -185,7 +199,8 @@ def test_empty_clouds(device):
         (lambda wide, fit: mmcv.furthest_point_sample(wide, 2), "points_xyz"),
         (lambda wide, fit: mmcv.furthest_point_sample_with_dist(wide[0], 2), "points_dist"),
         (lambda wide, fit: mmcv.PointsSampler([2])(fit, wide[..., :3]), "features"),
-        (lambda wide, fit: mmcv.knn(2, wide), "xyz"),
+        (lambda wide, fit: mmcv.knn(2, wide[0]), "xyz"),
+        (lambda wide, fit: mmcv.knn(2, fit, wide), "center_xyz"),
         (lambda wide, fit: mmcv.ball_query(0, 1, 2, fit, wide), "center_xyz"),
         (
             lambda wide, fit: mmcv.ball_query(0, 1, 2, wide[0], fit[0], *[counts([4], "cpu")] * 2),

@@ -3,10 +3,10 @@
 from torch import Tensor
 
 
-def check_clouds(name: str, clouds: Tensor, columns: tuple[int, ...] = (3,)) -> None:
-    """Raise unless `clouds` is a floating [B, N, C], with C among `columns`."""
+def check_clouds(name: str, clouds: Tensor, columns: tuple[int, ...] | None = (3,)) -> None:
+    """Raise unless `clouds` is a floating [B, N, C], with C among `columns` if given."""
     if not isinstance(clouds, Tensor) or not clouds.is_floating_point():
         raise TypeError(f"{name} must be a floating tensor")
-    if clouds.dim() != 3 or clouds.shape[2] not in columns:
-        width = " or ".join(map(str, columns))
+    if clouds.dim() != 3 or (columns is not None and clouds.shape[2] not in columns):
+        width = "C" if columns is None else " or ".join(map(str, columns))
         raise ValueError(f"{name} must have shape [B, N, {width}], got {list(clouds.shape)}")

@@ -22,7 +22,8 @@ def _resampled(indices: Tensor) -> tuple[Tensor, Tensor]:
 class QueryAndGroup(nn.Module):
     """The offsets and features of the points in a ball round each centre.
 
-    With a `max_radius` of None they are those of its nearest points.
+    With a `max_radius` of None they are those of its nearest points, and a position may have any
+    number of columns in place of 3.
     """
 
     def __init__(
@@ -85,7 +86,7 @@ class QueryAndGroup(nn.Module):
         return results[0] if len(results) == 1 else tuple(results)
 
     def _query(self, points: Tensor, centres: Tensor) -> Tensor:
-        check_clouds("points_xyz", points)
+        check_clouds("points_xyz", points, None if self.max_radius is None else (3,))
         if self.max_radius is None:
             return knn(self.sample_num, points, centres).mT.contiguous()
         return ball_query(self.min_radius, self.max_radius, self.sample_num, points, centres)

@@ -55,8 +55,8 @@ def ball_query(
 def knn(k: int, xyz: Tensor, center_xyz: Tensor | None = None, transposed: bool = False) -> Tensor:
     """int32 [B, k, M]: each centre's nearest points, the nearest first, and then zeros.
 
-    `xyz` is [B, N, 3] and `center_xyz` [B, M, 3], or [B, 3, N] and [B, 3, M] if `transposed`. The
-    centres default to the points.
+    `xyz` is [B, N, D] and `center_xyz` [B, M, D], or [B, D, N] and [B, D, M] if `transposed`. The
+    centres default to the points. All D columns count, since DGCNN searches among features.
     """
     if transposed:
         check_tensors({"center_xyz": center_xyz}, xyz=xyz)
@@ -64,20 +64,21 @@ def knn(k: int, xyz: Tensor, center_xyz: Tensor | None = None, transposed: bool 
         center_xyz = None if center_xyz is None else center_xyz.mT
     if center_xyz is None:
         center_xyz = xyz
-    check_clouds("xyz", xyz)
-    check_clouds("center_xyz", center_xyz)
+    check_clouds("xyz", xyz, columns=None)
+    check_clouds("center_xyz", center_xyz, (xyz.shape[2],))
     rows = points.nearest_neighbors(xyz, center_xyz, k)[0].mT
     return torch.clamp_min(rows, 0, out=rows.new_empty(rows.shape))  # It transposes as it writes.
 
 
 def three_nn(target: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
-    """The three points of `source` [B, M, 3] that are nearest to each of `target` [B, N, 3].
+    """The three points of `source` [B, M, D] that are nearest to each of `target` [B, N, D].
 
     Returns their distances [B, N, 3], which are not squared and have no gradient, and their int32
-    indices. A slot that is left over holds infinity and 0.
+    indices. A slot that is left over holds infinity and 0. All D columns count, since SA-SSD puts
+    each point's sample in front of its position.
     """
-    check_clouds("target", target)
-    check_clouds("source", source)
+    check_clouds("target", target, columns=None)
+    check_clouds("source", source, (target.shape[2],))
     with torch.no_grad():
         rows, squares = points.nearest_neighbors(source, target, 3)
     return _in_dtype_of(target, squares.sqrt_()), rows.clamp_min_(0)
