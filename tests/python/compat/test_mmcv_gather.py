@@ -58,6 +58,18 @@ def test_stacked_samples_never_read_each_other(device):
     assert torch.autograd.grad(grouped.sum(), features)[0][:, 0].tolist() == [0, 1, 0, 1]
 
 
+def test_a_stack_of_one_sample(device):
+    points, centres = on_the_x_axis([9.0, 1, 1.5], device)[0], on_the_x_axis([1.0, 99], device)[0]
+    counts = ints([3], device), ints([2], device)
+    indices = mmcv.ball_query(0.7, 1, 3, points, centres, *counts)
+    assert (indices.tolist(), indices.dtype) == ([[1, 2, 1], [-1, 0, 0]], torch.int32)
+    indices[1, 2] = 3
+    grouped = mmcv.grouping_operation(points, indices, *counts)
+    assert grouped[:, 0].tolist() == [[1, 1.5, 1], [0, 9, 0]]
+    with pytest.raises(TypeError, match="features_batch_cnt must be an int32 or int64"):
+        mmcv.grouping_operation(points, indices, counts[0].float(), counts[1])
+
+
 def test_an_empty_stacked_ball_reads_nothing_outside(device):
     points, centres = on_the_x_axis([0.0, 5, 6], device)[0], on_the_x_axis([0.0, 99], device)[0]
     counts = ints([1, 2], device), ints([1, 1], device)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from voxops._ops.gather import gather
-from voxops._runtime.stacks import offsets_of, samples_of
+from voxops.mmcv._stacks import rows_of_stack
 
 
 def _check_rank(name: str, tensor: Tensor, *axes: str) -> None:
@@ -35,7 +35,7 @@ def grouping_operation(
     """[B, C, M, K]: the `features` [B, C, N] at `indices` [B, M, K].
 
     With both counts [B] the samples are stacked. Then `features` [N, C] and `indices` [M, K], which
-    count from their sample's start, give [M, C, K].
+    count from their sample's start, give [M, C, K]. A single sample is taken to hold all the rows.
     """
     if features_batch_cnt is None and indices_batch_cnt is None:
         _check_indices("indices", indices, "B", "M", "K")
@@ -45,18 +45,7 @@ def grouping_operation(
         raise ValueError("features_batch_cnt and indices_batch_cnt must be given together")
     _check_rank("features", features, "N", "C")
     _check_indices("indices", indices, "M", "K")
-    starts = offsets_of("features_batch_cnt", features_batch_cnt)
-    index_starts = offsets_of("indices_batch_cnt", indices_batch_cnt)
-    if starts.shape != index_starts.shape:
-        raise ValueError(
-            "features_batch_cnt and indices_batch_cnt must have one length, got "
-            f"{len(features_batch_cnt)} and {len(indices_batch_cnt)}"
-        )
-    # Indices past the last sample get the sample B, which has no points.
-    samples = samples_of(index_starts, indices.shape[0])
-    first = starts[samples].unsqueeze(1)
-    size = starts.diff(append=starts[-1:])[samples].unsqueeze(1)
-    rows = torch.where((indices >= 0) & (indices < size), indices + first, -1)
+    rows = rows_of_stack(indices, features_batch_cnt, indices_batch_cnt)
     return gather(features, rows).transpose(1, 2).contiguous()
 
 

@@ -8,6 +8,7 @@ from voxops._runtime.arguments import check_tensors
 from voxops._runtime.native import ops
 from voxops._runtime.stacks import offsets_of, samples_of
 from voxops.mmcv._clouds import check_clouds
+from voxops.mmcv._stacks import is_one_sample
 
 
 def _padded_with_first(rows: Tensor) -> Tensor:
@@ -29,6 +30,7 @@ def ball_query(
     `xyz` [B, N, 3] and `center_xyz` [B, M, 3] give int32 [B, M, sample_num], with zeros for an
     empty ball. With both counts [B] the clouds are stacked, as [N, 3] and [M, 3]. Then `min_radius`
     is ignored, indices count from their sample's start, and an empty ball gives (-1, 0, 0, ...).
+    A single sample is taken to hold all the rows.
     """
     if xyz_batch_cnt is None and center_xyz_batch_cnt is None:
         check_clouds("xyz", xyz)
@@ -41,14 +43,23 @@ def ball_query(
     check_tensors(xyz=xyz, center_xyz=center_xyz)
     if xyz.shape[1:] != (3,):
         raise ValueError(f"with counts, xyz must have shape [N, 3], got {list(xyz.shape)}")
-    starts = offsets_of("xyz_batch_cnt", xyz_batch_cnt)
-    center_starts = offsets_of("center_xyz_batch_cnt", center_xyz_batch_cnt)
-    rows = points.ball_query(
-        xyz, center_xyz, max_radius, sample_num, point_offsets=starts, query_offsets=center_starts
-    )
-    zeros = starts.clamp_min(0).index_select(0, samples_of(center_starts, center_xyz.shape[0]))
-    indices = _padded_with_first(rows - zeros.unsqueeze(1))
-    indices[:, 0].masked_fill_(rows[:, 0] < 0, -1)
+    if is_one_sample(xyz_batch_cnt, center_xyz_batch_cnt):
+        rows = points.ball_query(xyz, center_xyz, max_radius, sample_num)
+    else:
+        starts = offsets_of("xyz_batch_cnt", xyz_batch_cnt)
+        center_starts = offsets_of("center_xyz_batch_cnt", center_xyz_batch_cnt)
+        rows = points.ball_query(
+            xyz,
+            center_xyz,
+            max_radius,
+            sample_num,
+            point_offsets=starts,
+            query_offsets=center_starts,
+        )
+        samples = samples_of(center_starts, center_xyz.shape[0])
+        rows = rows - starts.clamp_min(0).index_select(0, samples).unsqueeze(1)
+    indices = _padded_with_first(rows)
+    indices[:, 0] = rows[:, 0].clamp_min(-1)  # This marks the empty balls.
     return indices
 
 

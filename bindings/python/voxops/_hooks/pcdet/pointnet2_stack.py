@@ -16,16 +16,14 @@ from voxops._hooks.lacking import lacking
 from voxops._hooks.pcdet import pointnet2_batch
 from voxops._hooks.pcdet._gradients import add_gradient
 from voxops._runtime.stacks import offsets_of, samples_of
+from voxops.mmcv._stacks import rows_of_stack
 
 
 def grouping_operation(
     features: Tensor, features_cnt: Tensor, idx: Tensor, idx_cnt: Tensor
 ) -> Tensor:
     """[M, C, K] for `idx` [M, K], as a transposed view. An index outside its sample gives zeros."""
-    samples = samples_of(offsets_of("idx_cnt", idx_cnt), len(idx)).unsqueeze(1)
-    inside = (idx >= 0) & (idx < features_cnt[samples])
-    rows = torch.where(inside, idx + offsets_of("features_cnt", features_cnt)[samples], -1)
-    return voxops.gather(features, rows).transpose(1, 2)
+    return voxops.gather(features, rows_of_stack(idx, features_cnt, idx_cnt)).transpose(1, 2)
 
 
 def three_interpolate(features: Tensor, idx: Tensor, weight: Tensor) -> Tensor:
