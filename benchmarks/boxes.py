@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import voxops
-from timing import Line, main, with_backward
+from timing import Call, Line, main, with_backward
 from voxops._tools.demo.stages import Grid
 
 CAR = (3.9, 1.6, 1.56)
@@ -47,7 +47,7 @@ def with_points(scan: Tensor, _: Grid) -> Iterator[Line]:
     features = torch.randn(len(points), 16, device=points.device, requires_grad=True)
     for name, boxes in arrangements(points, 200):
         cells = partial(voxops.roi_aware_pool, points, features, boxes, 14)
-        calls = {
+        calls: dict[str, Call] = {
             "points_in_boxes": partial(voxops.points_in_boxes, points, boxes),
             "points_in_boxes_mask": partial(voxops.points_in_boxes_mask, points, boxes),
             "roi_aware_pool": with_backward(cells, features),

@@ -42,11 +42,12 @@ def gather_lines_for(
 
     def plain_planes(features: Tensor) -> Tensor:
         index = wide.flatten(1).unsqueeze(1).expand(-1, features.shape[1], -1)
-        terms = features.gather(2, index).unflatten(2, rows.shape[1:])
+        terms: Tensor = features.gather(2, index).unflatten(2, rows.shape[1:])
         return terms if weights is None else (terms * weights.unsqueeze(1)).sum(3)
 
     def plain_rows(features: Tensor) -> Tensor:
-        terms = features.flatten(0, 1).index_select(0, stacked.flatten()).unflatten(0, rows.shape)
+        picked = features.flatten(0, 1).index_select(0, stacked.flatten())
+        terms: Tensor = picked.unflatten(0, rows.shape)
         return terms if weights is None else (terms * weights.unsqueeze(3)).sum(2)
 
     def transposed(features: Tensor) -> Tensor:

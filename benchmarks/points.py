@@ -1,6 +1,6 @@
-"""Times sampling and neighbour search: as clouds grow, in one place, and in batches of small ones."""
+"""Times sampling and search: as clouds grow, in one place, and in batches of small clouds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -43,7 +43,10 @@ def searches(cloud: Tensor) -> dict[str, Call]:
     }
 
 
-PLAIN = {"nearest": plain_nearest, "ball": plain_ball}
+PLAIN: dict[str, Callable[[Tensor, Tensor], object]] = {
+    "nearest": plain_nearest,
+    "ball": plain_ball,
+}
 
 
 def peak_memory(call: Call, device: torch.device) -> str:
@@ -71,7 +74,10 @@ def in_one_place(scan: Tensor, _: Grid) -> Iterator[Line]:
     size = 4096 if scan.is_cpu else 16_384  # The plain version holds all pairs.
     cloud, wide = scan.new_ones(size, 3), scan.new_ones(size, 4)
     for name, call in searches(cloud).items():
-        peers = {"no index": searches(wide)[name], "cdist": partial(PLAIN[name], cloud, cloud)}
+        peers: dict[str, Call] = {
+            "no index": searches(wide)[name],
+            "cdist": partial(PLAIN[name], cloud, cloud),
+        }
         yield f"{name}, {size} in one place", {"voxops": call, **peers}
     for name, call in searches(scan.new_ones(SIZES[-1], 3)).items():
         yield f"{name}, {SIZES[-1] // 1000}k in one place", {"voxops": call}
@@ -82,9 +88,15 @@ def small_clouds(scan: Tensor, _: Grid) -> Iterator[Line]:
     positions = torch.rand(32, 1024, 3, generator=generator).to(scan.device) * 2
     features = torch.randn(32, 1024, 64, generator=generator).to(scan.device)
     for name, cloud in (("nearest", positions), ("ball", positions), ("nearest", features)):
-        calls = {"voxops": searches(cloud)[name], "cdist": partial(PLAIN[name], cloud, cloud)}
+        calls: dict[str, Call] = {
+            "voxops": searches(cloud)[name],
+            "cdist": partial(PLAIN[name], cloud, cloud),
+        }
         yield f"{name}, 32 x 1024 x {cloud.shape[2]}", calls
-    samplers = {"voxops": voxops.farthest_points, "cdist": plain_farthest}
+    samplers: dict[str, Callable[[Tensor, int], object]] = {
+        "voxops": voxops.farthest_points,
+        "cdist": plain_farthest,
+    }
     calls = {name: partial(sample, positions, 256) for name, sample in samplers.items()}
     yield "256 picks, 32 x 1024 x 3", calls
 

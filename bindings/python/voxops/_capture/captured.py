@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.amp.autocast_mode import is_autocast_available
 from torch.utils import _pytree as pytree
 
 from voxops._capture.program import Program
@@ -46,7 +47,7 @@ class Captured:
                 f"examples must hold tensors, all on one device, got {devices or None}"
             )
         self._device_type = devices.pop().type
-        has_autocast = torch.amp.is_autocast_available(self._device_type)
+        has_autocast = is_autocast_available(self._device_type)
         is_cast = has_autocast and torch.is_autocast_enabled(self._device_type)
         self._lowered_to = torch.get_autocast_dtype(self._device_type) if is_cast else None
         self._lock = threading.Lock()
@@ -87,7 +88,7 @@ class Captured:
         raise TypeError("a captured model cannot be saved or copied; capture the model again")
 
     def _autocast(self, dtype: torch.dtype | None) -> Any:
-        if not torch.amp.is_autocast_available(self._device_type):
+        if not is_autocast_available(self._device_type):
             return contextlib.nullcontext()
         return torch.autocast(self._device_type, dtype, enabled=dtype is not None)
 

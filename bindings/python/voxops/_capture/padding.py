@@ -97,7 +97,7 @@ class Padding:
         if size.is_Symbol:
             return self._counts[size][0]
         if size.is_number:
-            scalar = {"dtype": torch.int32, "device": self.device}
+            scalar: dict[str, Any] = {"dtype": torch.int32, "device": self.device}
             return self._once("count", size, lambda: torch.full((), int(size), **scalar))
         return self._once("count", size, lambda: on_device(size, self.count))
 

@@ -29,7 +29,7 @@ def _functional(exported: ExportedProgram) -> ExportedProgram:
     for operator in list(decompositions):
         if _KEPT_WHOLE.fullmatch(str(operator)):
             del decompositions[operator]
-    program = exported.run_decompositions(decompositions)
+    program: ExportedProgram = exported.run_decompositions(decompositions)
     for spec in program.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             raise NotImplementedError(f"capture: the model writes to {spec.target}, in place")

@@ -73,7 +73,7 @@ def fuse_convolutions(graph: fx.Graph) -> None:
 def concatenate_in_place(graph: fx.Graph) -> None:
     """Lets convolutions write into the concatenation of channels that they are part of."""
     for cat in graph.find_nodes(op="call_function", target=aten.cat.default):
-        parts, axis = (*cat.args, 0)[:2]
+        parts, axis = (arguments_of(cat)[name] for name in ("tensors", "dim"))
         whole = cat.meta["val"]
         if whole.dim() != 2 or axis not in (1, -1):
             continue

@@ -102,7 +102,7 @@ class Run:
         return int(size) if size.is_Integer else size
 
     def _result_of(self, step: fx.Node, waits: bool) -> Any:
-        values = fx.map_arg(step.args, self._argument)
+        values: Any = fx.map_arg(step.args, self._argument)
         if step.target is operator.getitem:
             return values[0][values[1]]
         shapes = self._shapes_of(step)
@@ -189,7 +189,7 @@ class Run:
     def _finish_concatenation(self, call: Call) -> Tensor:
         """Copies in the parts that no convolution has written."""
         whole, column = self._concatenations.pop(call.node), 0
-        for node, part in zip(call.node.args[0], call["tensors"], strict=True):  # type: ignore[arg-type]
+        for node, part in zip(arguments_of(call.node)["tensors"], call["tensors"], strict=True):
             width = part.values.shape[1]
             if node.meta.get(DESTINATION) != (call.node, column):
                 whole.narrow(1, column, width).copy_(part.values)

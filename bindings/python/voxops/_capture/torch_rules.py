@@ -230,15 +230,11 @@ def _reduce(neutral: Callable[[torch.dtype], Any], needs_rows: bool, call: Call)
     return call.execute(self=call.padding.masked(tensor, neutral(tensor.values.dtype), axes))
 
 
-for _packet in (aten.sum, aten.any):
-    RULES[_packet] = functools.partial(_reduce, lambda dtype: False, False)
-for _packet in (aten._softmax, aten._log_softmax):
-    RULES[_packet] = functools.partial(_reduce, _lowest, False)
-for _packet in (aten.amax, aten.max.dim, aten.max.default):
-    RULES[_packet] = functools.partial(_reduce, _lowest, True)
-for _packet in (aten.amin, aten.min.dim, aten.min.default):
-    RULES[_packet] = functools.partial(_reduce, _highest, True)
-RULES[aten.prod] = functools.partial(_reduce, lambda dtype: True, False)
+rule(aten.sum, aten.any)(functools.partial(_reduce, lambda dtype: False, False))
+rule(aten._softmax, aten._log_softmax)(functools.partial(_reduce, _lowest, False))
+rule(aten.amax, aten.max.dim, aten.max.default)(functools.partial(_reduce, _lowest, True))
+rule(aten.amin, aten.min.dim, aten.min.default)(functools.partial(_reduce, _highest, True))
+rule(aten.prod)(functools.partial(_reduce, lambda dtype: True, False))
 
 
 @rule(aten.argmax, aten.argmin)

@@ -30,7 +30,9 @@ def _with_masks(fills: dict[str, Any], call: Call) -> Any:
         is_matrix = isinstance(value, Padded) and len(value.shape) > 1
         if is_matrix and value.is_padded(-1) and name not in ("rows", "weights"):
             raise NotImplementedError(f"the columns of its {name} vary")
-    masked = {name: call.padding.masked(call[name], fill) for name, fill in fills.items()}
+    masked: dict[str, Tensor | None] = {
+        name: call.padding.masked(call[name], fill) for name, fill in fills.items()
+    }
     batches = [
         name for name in ("point", "query", "box", "pick") if f"{name}_offsets" in call.arguments
     ]

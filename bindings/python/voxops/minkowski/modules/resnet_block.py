@@ -1,7 +1,6 @@
 """Residual blocks. The names of their layers are keys of checkpoints."""
 
 import functools
-from typing import Any
 
 from torch import nn
 
@@ -15,7 +14,7 @@ from voxops.nn._normalization import BatchNorm1d, normalize
 __all__ = ["BasicBlock", "Bottleneck"]
 
 
-def _is_plain(module: Any, kind: type) -> bool:
+def _is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
     return type(module) is kind and is_unobserved(module)
 
 
