@@ -1,24 +1,30 @@
 """Train a sparse detector to find the cars in generated LiDAR sweeps, and draw its boxes.
 
-python examples/detection.py [--steps 2000] [--device cpu]
+python examples/detection.py [--steps 2000] [--device cpu] [--capture]
 """
 
 import argparse
 import math
 import random
 import statistics
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from torch import Tensor
 from tqdm import tqdm, trange
 
 import sweeps
+import voxops
 from average_precision import Detections, average_precision
 from birds_eye import draw
-from detector import Detector, detection_loss
+from detector import Detector, Predictor, detection_loss
 from sweeps import Sweep
 
 DRAWN_SCORE = 0.3
+
+Predict = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--out", type=Path, default=Path("detection"), help="a folder")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--capture", action="store_true", help="detect through voxops.capture")
     options = parser.parse_args()
     if options.steps < 1 or options.streets < 4:
         parser.error("--steps must be at least 1, and --streets at least 4")
@@ -60,10 +67,15 @@ def train(model: Detector, data: list[Sweep], steps: int, device: str) -> list[f
 
 
 @torch.inference_mode()
-def detect(model: Detector, sweep: Sweep, device: str) -> Detections:
-    """The detector's boxes and scores on the CPU, without the spare slots."""
-    boxes, scores = model.predict(sweep.points.to(device))
-    return boxes[scores > 0].cpu(), scores[scores > 0].cpu()
+def detect(predictor: Predict, scans: list[Tensor]) -> tuple[list[Detections], float]:
+    """Each scan's boxes and scores on the CPU, without spare slots, and the median ms."""
+    found, seconds = [], []
+    for points in scans:
+        start = time.perf_counter()
+        boxes, scores = (result.cpu() for result in predictor(points))
+        seconds.append(time.perf_counter() - start)
+        found.append((boxes[scores > 0], scores[scores > 0]))
+    return found, 1e3 * statistics.median(seconds)
 
 
 def report(losses: list[float], found: list[Detections], held_out: list[Sweep]) -> None:
@@ -87,8 +99,13 @@ def main() -> None:
 
     model = Detector(sweeps.RADIUS).to(options.device)
     losses = train(model, training, options.steps, options.device)
-    model.eval()
-    found = [detect(model, sweep, options.device) for sweep in held_out]
+    predictor = Predictor(model).eval()
+    scans = [sweep.points.to(options.device) for sweep in held_out]
+    found, eager_ms = detect(predictor, scans)
+    print(f"points to boxes, eager: {eager_ms:.2f} ms")
+    if options.capture:
+        found, captured_ms = detect(voxops.capture(predictor, [(scans[0],)]), scans)
+        print(f"points to boxes, captured: {captured_ms:.2f} ms")
     report(losses, found, held_out)
 
     boxes, scores = found[0]

@@ -81,11 +81,19 @@ class Detector(nn.Module):
         boxes = torch.cat([cells + shift, z, sizes, yaw], 1)
         return Proposals(cells, self.score(grid.features)[:, 0], boxes, axes)
 
-    def predict(self, points: Tensor, max_count: int = 32) -> tuple[Tensor, Tensor]:
-        """Boxes [max_count, 7] and their falling scores [max_count]. Spare slots hold zeros."""
-        proposals = self(points)
+
+class Predictor(nn.Module):
+    """A detector with its NMS, from a scan to a fixed number of slots."""
+
+    def __init__(self, detector: Detector, slots: int = 32) -> None:
+        super().__init__()
+        self.detector, self.slots = detector, slots
+
+    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes [slots, 7] and their falling scores [slots]. Spare slots hold zeros."""
+        proposals = self.detector(points)
         boxes, scores = proposals.boxes, proposals.logits.sigmoid()
-        kept = voxops.nms_padded(boxes, scores, 0.05, max_count=max_count, score_threshold=0.05)
+        kept = voxops.nms_padded(boxes, scores, 0.05, max_count=self.slots, score_threshold=0.05)
         # A spare slot is -1, and so picks the row of zeros that is added at the end.
         return nn.functional.pad(boxes, (0, 0, 0, 1))[kept], nn.functional.pad(scores, (0, 1))[kept]
 

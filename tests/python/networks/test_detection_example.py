@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from captured import check_scenes
 from workloads import run_python
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -44,16 +45,25 @@ def test_a_prediction_fills_its_spare_slots_with_zeros(example, device, count):
     model = example("detector").Detector(radius=8).to(device).eval()
     with torch.no_grad():
         model.score.bias.fill_(4)
-        boxes, scores = model.predict(torch.zeros(count, 4, device=device), max_count=3)
+        predictor = example("detector").Predictor(model, slots=3)
+        boxes, scores = predictor(torch.zeros(count, 4, device=device))
     assert boxes.shape == (3, 7)
     assert boxes.cpu().any(1).tolist() == (scores.cpu() > 0).tolist() == [count == 1, False, False]
 
 
+def test_the_captured_detector_finds_the_same_boxes(example, device):
+    detector, scans = example("detector"), [example("sweeps").generate(n).points for n in range(3)]
+    predictor = detector.Predictor(detector.Detector(radius=32)).to(device, torch.float64)
+    torch.nn.init.zeros_(predictor.detector.score.bias)
+    first, *others = [(points.to(device, torch.float64),) for points in scans]
+    check_scenes(predictor, first, [first, *others, (first[0][:50],)])
+
+
 def test_the_loss_falls(device, tmp_path):
     code = "import sys; sys.path.insert(0, sys.argv.pop(1)); import detection; detection.main()"
-    options = "--steps", 250, "--streets", 8, "--device", device, "--out", tmp_path
+    options = "--steps", 250, "--streets", 8, "--device", device, "--out", tmp_path, "--capture"
     output = run_python(code, EXAMPLES, *options)
     first, last = map(float, re.search(r"loss (\S+) in the first.*, (\S+) in", output).groups())
     assert last < 0.8 * first
-    assert output.count("AP ") == 2
+    assert output.count("AP ") == output.count("points to boxes") == 2
     assert (tmp_path / "boxes.png").read_bytes().startswith(b"\x89PNG")
