@@ -26,9 +26,11 @@ __global__ void direct_product(const __grid_constant__ GatherProduct product,
                              .threads = packs};
     for (int input = 0; input < (kInPacks ? 1 : weight.inputs); ++input) {
       const T* features = static_cast<const T*>(product.features.data) + input;
-      neighbors.for_each_neighbor([&](int offset, uint32_t source) {
-        sums.add(offset, input, sums.load(features + uint64_t{source} * pitch));
-      });
+      const auto load = [&](uint32_t source) {
+        return sums.load(features + uint64_t{source} * pitch);
+      };
+      const auto use = [&](int offset, const auto& values) { sums.add(offset, input, values); };
+      neighbors.for_each_loaded<kInPacks ? 4 : 1>(load, use);
     }
     sums.add_bias();
     sums.apply_norm();

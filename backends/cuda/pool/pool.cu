@@ -33,13 +33,14 @@ __global__ void pool_forward(Gather gather, bool mean, int32_t* counts, int32_t*
     } else {
       const Values* mine = static_cast<const Values*>(gather.source) + pack;
       const auto load = [=](int source) { return mine[source * packs]; };
-      neighbors_of(gather, row, packs).for_each_loaded(load, [&](int offset, const Values& values) {
-        ++count;
+      neighbors_of(gather, row, packs)
+          .template for_each_loaded<2>(load, [&](int offset, const Values& values) {
+            ++count;
 #pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) {
-          running.add(lane, values.lane[lane], offset);
-        }
-      });
+            for (int lane = 0; lane < kLanes; ++lane) {
+              running.add(lane, values.lane[lane], offset);
+            }
+          });
       static_cast<Values*>(gather.output)[item] = running.template result<T>(mean ? count : 1);
       if (kMax && winners != nullptr) {
         reinterpret_cast<Pack<int32_t, kLanes>*>(winners)[item] = running.winners;

@@ -27,21 +27,27 @@ struct TableRow {
     }
   }
 
-  /// Calls use(offset, load(source)) in the same order, with two loads in flight. That pays where
-  /// use() loads nothing itself.
-  template <class Load, class Use>
+  /// Calls use(offset, load(source)) in the same order, with several loads in flight. That pays
+  /// where use() waits for no memory itself.
+  template <int kInFlight, class Load, class Use>
   __device__ void for_each_loaded(const Load& load, const Use& use) const {
     for (int first = 0; first < volume; first += kWarpSize) {
-      // Each turn takes two neighbours. A last odd one is loaded twice.
-      for (unsigned present = present_from(first); present != 0; present &= present - 1) {
-        const int a = first + __ffs(present) - 1;
-        present &= present - 1;
-        const int b = present != 0 ? first + __ffs(present) - 1 : a;
-        const auto from_a = load(entries[a]);
-        const auto from_b = load(entries[b]);
-        use(a, from_a);
-        if (b != a) {
-          use(b, from_b);
+      for (unsigned present = present_from(first); present != 0;) {
+        int offsets[kInFlight];
+        decltype(load(0)) loaded[kInFlight];
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          offsets[i] = present != 0 ? first + __ffs(present) - 1 : -1;
+          present &= present - 1;
+          if (offsets[i] >= 0) {
+            loaded[i] = load(entries[offsets[i]]);
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          if (offsets[i] >= 0) {
+            use(offsets[i], loaded[i]);
+          }
         }
       }
     }
