@@ -46,9 +46,9 @@ voxops_add_backend(cuda SOURCES ${sources}
   LIBRARIES CUDA::cudart "${VOXOPS_TORCH_DIR}/lib/libc10_cuda.so")
 set_target_properties(voxops_backend_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY None CUDA_VISIBILITY_PRESET hidden)
-# These two compile slowly, so they stay out of the batch and can be built beside it.
-set_source_files_properties(convolution/gather_product.cu convolution/weight_gradient.cu
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These three compile slowly, so they stay out of the batch and can be built beside it.
+set_source_files_properties(convolution/gather_product.cu convolution/persistent_product.cu
+  convolution/weight_gradient.cu PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Overlaps and distances decide which rows are chosen, so each step must round as it does on the CPU.
 set_source_files_properties(boxes/nms.cu boxes/overlap.cu points/block_sampling.cu
   points/round_sampling.cu points/search.cu PROPERTIES COMPILE_OPTIONS --fmad=false)

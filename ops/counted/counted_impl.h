@@ -63,7 +63,8 @@ VOXOPS_API extern DeviceTable<
     counted_hard_voxelize_impl;
 
 /// Whatever spares counted_convolution_impl work on `weight` (see convolution_impl.h), such as a
-/// copy in another layout. It may keep the weight's values of now. The default is no plan.
+/// copy in another layout. It may keep the weight's values of now, and hold working memory, so
+/// two calls with the same one must not run at once. The default is no plan.
 VOXOPS_API extern DeviceTable<std::vector<at::Tensor>(const at::Tensor& weight, int64_t usual_rows)>
     packed_weight_impl;
 

@@ -117,7 +117,7 @@ struct Counted {
   int usual_rows = 0;
   bool reuses_table = false;  ///< see ConvolutionHints
   /// What pack_product_weight() has made for this path and these usual rows, or null.
-  const void* packed_weight = nullptr;
+  void* packed_weight = nullptr;
 
   constexpr bool exists() const { return usual_rows > 0; }
 };

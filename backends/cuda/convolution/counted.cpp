@@ -69,7 +69,7 @@ void counted_convolution(const Tensor& features, const Tensor& weight, at::Tenso
   product.counted.count = count.const_data_ptr<int32_t>();
   product.counted.reuses_table = hints.reuses_table;
   if (packed.size() == 2 && packed[1].sizes().equals(layout_mark(product))) {
-    product.counted.packed_weight = packed[0].const_data_ptr();
+    product.counted.packed_weight = packed[0].mutable_data_ptr();
   }
   launch_gather_product(context, product);
 }

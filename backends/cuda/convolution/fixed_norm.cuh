@@ -40,4 +40,15 @@ __device__ Affine<Real<T>> norm_of_channel(const FixedNorm& norm, int channel) {
                          : read_norm<Real<T>, T>(norm, channel);
 }
 
+/// The bias and the norm of one output channel, as one step.
+template <class T>
+__device__ Affine<Real<T>> affine_of_channel(const Output& output, int channel) {
+  const T bias = output.bias != nullptr ? static_cast<const T*>(output.bias)[channel] : T{};
+  Affine<Real<T>> norm;
+  if (output.norm.exists()) {
+    norm = norm_of_channel<T>(output.norm, channel);
+  }
+  return {.factor = norm.factor, .shift = norm.applied_to(bias)};
+}
+
 }  // namespace voxops::cuda

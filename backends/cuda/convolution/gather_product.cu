@@ -6,6 +6,7 @@
 #include "convolution/gather_product.cuh"
 #include "convolution/mma.cuh"
 #include "convolution/narrow.h"
+#include "convolution/persistent_product.h"
 #include "convolution/wgmma.cuh"
 
 namespace voxops::cuda {
@@ -19,13 +20,6 @@ constexpr WgmmaShape kWgmma128{
     .tile = {.rows = 128, .columns = 128, .depth_bytes = 128, .stages = 3, .blocks = 2}};
 constexpr WgmmaShape kWgmma256{
     .tile = {.rows = 128, .columns = 256, .depth_bytes = 128, .stages = 4, .blocks = 1}, .lag = 1};
-// The next three are for few rows, as in the coarse levels of a network.
-constexpr WgmmaShape kWgmma64Deep{
-    .tile = {.rows = 64, .columns = 64, .depth_bytes = 256, .stages = 3, .blocks = 2}};
-constexpr WgmmaShape kWgmma96Short{
-    .tile = {.rows = 64, .columns = 96, .depth_bytes = 128, .stages = 5, .blocks = 2}, .lag = 1};
-constexpr WgmmaShape kWgmma128Short{
-    .tile = {.rows = 64, .columns = 128, .depth_bytes = 128, .stages = 4, .blocks = 2}, .lag = 1};
 
 constexpr MmaShape kMma32{
     .tile = {.rows = 64, .columns = 32, .depth_bytes = 64, .stages = 3, .blocks = 8},
@@ -67,52 +61,27 @@ constexpr FmaShape kFmaOtherTypes{
     .thread_rows = 4,
     .thread_columns = 8};
 
-/// The one of `widths` that covers the outputs at the least cost. Each tile gathers its rows anew,
-/// which costs about as much as 32 more columns.
-int best_width(const GatherProduct& product, std::initializer_list<int> widths) {
-  const auto cost = [&](int width) {
-    return ceil_div(product.weight.outputs, width) * (width + 32);
-  };
-  return std::min(widths, [&](int a, int b) { return cost(a) < cost(b); });
-}
+template <class Math>
+using Tiles = std::type_identity<Math>;
 
 /// Whether there are enough rows to give every multiprocessor a tile of 128.
 bool fills_device(const Context& context, const GatherProduct& product) {
   return product.likely_rows() > 128 * processor_count(context);
 }
 
-/// The blocks that a product has with tiles of this size.
-int64_t count_tiles(const GatherProduct& product, int rows, int columns) {
-  return int64_t{ceil_div(product.likely_rows(), rows)} * product.weight.groups *
-         ceil_div(product.weight.outputs, columns);
-}
-
+/// For what persistent_product does not take: masks, and outputs that do not move in packs.
 template <class T, class Use>
 void choose_wgmma(const Context& context, const GatherProduct& product, const Use& use) {
-  // With few tiles, a product takes as long as the steps of its slowest block. Smaller tiles make
-  // those steps faster, and deeper ones make them fewer. No tile changes the order of a sum. A mask
-  // may leave any number of rows, and these tiles lose more on many than they gain on few.
-  const auto are_few = [&](int columns, double per_processor) {
-    return !product.is_masked() &&
-           count_tiles(product, 64, columns) <= per_processor * processor_count(context);
-  };
-  const bool is_deep = product.weight.inputs * sizeof(T) > kWgmma64.tile.depth_bytes;
-  const int width = fills_device(context, product) ? best_width(product, {256, 128, 96, 64})
-                                                   : best_width(product, {128, 96, 64});
-  if (is_deep && are_few(64, 1.5)) {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma64Deep>>{});
-  } else if (width == 64 || are_few(64, 1.5)) {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma64>>{});
-  } else if (width == 96 && are_few(96, 4)) {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma96Short>>{});
-  } else if (width == 96) {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma96>>{});
-  } else if (width == 128 && are_few(128, 4)) {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma128Short>>{});
-  } else if (width == 128) {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma128>>{});
-  } else {
-    use(Tiles<Wgmma<T, Layout::by_result, kWgmma256>>{});
+  switch (fills_device(context, product) ? best_width(product, {256, 128, 96, 64})
+                                         : best_width(product, {128, 96, 64})) {
+    case 64:
+      return use(Tiles<Wgmma<T, Layout::by_result, kWgmma64>>{});
+    case 96:
+      return use(Tiles<Wgmma<T, Layout::by_result, kWgmma96>>{});
+    case 128:
+      return use(Tiles<Wgmma<T, Layout::by_result, kWgmma128>>{});
+    default:
+      return use(Tiles<Wgmma<T, Layout::by_result, kWgmma256>>{});
   }
 }
 
@@ -154,7 +123,7 @@ void choose_fma(const Context& context, const GatherProduct& product, const Use&
   }
 }
 
-/// Calls use(tiles) with the Tiles for a product that is neither direct nor narrow.
+/// Calls use(tiles) with the Tiles for a product that no other kernel takes.
 template <class Use>
 void choose_tiles(const Context& context, const GatherProduct& product, const Use& use) {
   with_float(product.type, [&]<class T>(T) {
@@ -183,16 +152,30 @@ void launch_gather_product(Context& context, GatherProduct product) {
   if (is_narrow(product)) {
     return launch_narrow_product(context, product);
   }
-  choose_tiles(context, product, [&](auto tiles) { launch_tiles(context, product, tiles); });
+  if (suits_persistent(product)) {
+    bool in_packs = false;
+    with_float(product.type, [&]<class T>(T) {
+      in_packs = moves_in_packs<T>(product.output, product.weight.outputs);
+    });
+    if (in_packs) {
+      return launch_persistent_product(context, product);
+    }
+    product.counted.packed_weight = nullptr;  // It has the other kernel's layout.
+  }
+  choose_tiles(context, product,
+               [&]<class Math>(Tiles<Math>) { launch_tiles<Math>(context, product); });
 }
 
 void pack_product_weight(Context& context, const GatherProduct& product,
                          const AllocateBytes& allocate) {
   if (is_narrow(product)) {
     pack_narrow_weight(context, product.weight, allocate);
+  } else if (suits_persistent(product)) {
+    pack_persistent_weight(context, product, allocate);
   } else if (product.path != Path::direct) {
-    choose_tiles(context, product,
-                 [&](auto tiles) { pack_tiles(context, product, tiles.kWeightTile, allocate); });
+    choose_tiles(context, product, [&]<class Math>(Tiles<Math>) {
+      pack_tiles(context, product, kWeightTile<Math>, allocate);
+    });
   }
 }
 

@@ -2,27 +2,12 @@
 
 // Convolution as an implicit matrix product. A block owns a tile of output rows, and visits only
 // the offsets at which one of them has a neighbour.
-//
-// Where there are too few tiles to keep the device busy, a cluster of blocks shares each. These
-// *parts* take the offsets in turn, and then add their sums in order through shared memory.
 
-#include <cooperative_groups.h>
-
-#include "convolution/fixed_norm.cuh"
-#include "convolution/operands.h"
-#include "convolution/output.cuh"
+#include "convolution/tile_affines.cuh"
+#include "convolution/tiled_product.cuh"
 #include "convolution/weight_feed.cuh"
 
 namespace voxops::cuda {
-
-/// A product, with what follows from the choice of its tile.
-struct TiledProduct : GatherProduct {
-  const char* packed_weight;
-  int column_tiles;    ///< in a group
-  int depth_steps;     ///< for each offset
-  uint32_t row_bytes;  ///< of the features
-  bool in_packs;       ///< see moves_in_packs()
-};
 
 /// The work of one block. A *source* is the row of the features that an output row reads at an
 /// offset.
@@ -43,7 +28,7 @@ class ProductBlock {
   /// What takes the place of the stages once the last step is done.
   struct Results {
     Real<T> sums[kRows * kSumsPitch];
-    Real<T> factors[Math::kColumns];  ///< of the norm, if there is one
+    TileAffines<T, Math::kColumns> affines;
   };
 
   struct Shared {
@@ -53,7 +38,6 @@ class ProductBlock {
     };
     int64_t starts[kRows];  ///< of each row in the output
     int32_t rows[kRows];    ///< negative where the tile has none
-    Real<T> bias[Math::kColumns];
     uint64_t barriers[Math::kStages];
     unsigned offsets_of_band[kBands];  ///< a bit for each offset at which the band has a source
     /// This round's sources, or -1. It comes last, so that a launch with fewer offsets than a round
@@ -87,7 +71,6 @@ class ProductBlock {
       shared_.rows[place] = row;
       shared_.starts[place] = product_.output.start_of(row);
     }
-    load_bias();
     Math math;
     WeightFeed<Math> feed(shared_.barriers);
     for (int first = 0; first < product_.weight.volume; first += kRoundOffsets) {
@@ -96,14 +79,10 @@ class ProductBlock {
       multiply_round(math, feed, first);
     }
     math.store(shared_.results.sums, kSumsPitch);
-    if (product_.output.norm.exists()) {
-      load_norm();
-    }
+    shared_.results.affines.load(product_.output, first_channel(), columns(), Math::kThreads);
     wait_for_overlapped_kernel();  // Otherwise zero_unlisted could overwrite the results.
     __syncthreads();
-    wait_for_all_parts();
     write_outputs();
-    wait_for_all_parts();  // They read this block's shared memory until then.
   }
 
  private:
@@ -114,37 +93,12 @@ class ProductBlock {
     int first_column = 0;  ///< within the group
   };
 
-  __device__ static int parts() { return Math::kFedInBulk ? gridDim.y : 1; }
-  __device__ static int part() { return Math::kFedInBulk ? blockIdx.y : 0; }
-
-  __device__ static void wait_for_all_parts() {
-#if __CUDA_ARCH__ >= 900
-    if (parts() > 1) {
-      cooperative_groups::this_cluster().sync();
-    }
-#endif
+  __device__ int first_channel() const {
+    return tile_.group * product_.weight.outputs + tile_.first_column;
   }
 
-  using Sums = Pack<Real<T>, kLanes>;
-
-  /// The total over all parts of the sums that lie at this place in each.
-  __device__ static Sums total_of(const Sums* mine) {
-#if __CUDA_ARCH__ >= 900
-    if (parts() > 1) {
-      Sums total{};
-#pragma unroll 4
-      for (int other = 0; other < parts(); ++other) {
-        const Sums theirs = *cooperative_groups::cluster_group::map_shared_rank(mine, other);
-#pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) {
-          total.lane[lane] += theirs.lane[lane];
-        }
-      }
-      return total;
-    }
-#endif
-    return *mine;
-  }
+  /// How many of the tile's columns exist, if not all do.
+  __device__ int columns() const { return product_.weight.outputs - tile_.first_column; }
 
   /// Blocks that gather the same rows get consecutive numbers, so that they find those rows in
   /// cache.
@@ -160,29 +114,6 @@ class ProductBlock {
             .weight_tile = static_cast<int>(weight_tile),
             .group = static_cast<int>(weight_tile / column_tiles),
             .first_column = static_cast<int>(weight_tile % column_tiles * Math::kColumns)};
-  }
-
-  __device__ void load_bias() const {
-    const T* bias = static_cast<const T*>(product_.output.bias);
-    const int outputs = product_.weight.outputs;
-#pragma unroll 1
-    for (int i = threadIdx.x; i < Math::kColumns; i += Math::kThreads) {
-      const int column = tile_.first_column + i;
-      shared_.bias[i] =
-          bias != nullptr && column < outputs ? Real<T>(bias[tile_.group * outputs + column]) : 0;
-    }
-  }
-
-  /// Stores the norm's factors, and folds the rest of it into the bias.
-  __device__ void load_norm() const {
-    const int outputs = product_.weight.outputs;
-#pragma unroll 1
-    for (int i = threadIdx.x; i < Math::kColumns; i += Math::kThreads) {
-      const int column = min(tile_.first_column + i, outputs - 1);
-      const auto norm = norm_of_channel<T>(product_.output.norm, tile_.group * outputs + column);
-      shared_.results.factors[i] = norm.factor;
-      shared_.bias[i] = norm.applied_to(shared_.bias[i]);
-    }
   }
 
   /// Fills `sources` and `offsets_of_band` for the round from `first_offset` on. Lane i of a warp
@@ -275,8 +206,7 @@ class ProductBlock {
     for (int band = 0; band < kBands; ++band) {
       bands_of_my_offset |= (shared_.offsets_of_band[band] >> lane_id() & 1) << band;
     }
-    const bool is_mine = parts() == 1 || lane_id() % parts() == part();
-    const unsigned offsets = __ballot_sync(kFullWarp, is_mine && bands_of_my_offset != 0);
+    const unsigned offsets = __ballot_sync(kFullWarp, bands_of_my_offset != 0);
 
     const GroupedRows& features = product_.features;
     const int steps = product_.depth_steps;
@@ -330,34 +260,21 @@ class ProductBlock {
   __device__ void write_outputs() const {
     constexpr unsigned kPacks = Math::kColumns / kLanes;
     const Output& output = product_.output;
-    const int columns = product_.weight.outputs - tile_.first_column;
-    const int64_t first =
-        (int64_t{tile_.group} * product_.weight.outputs + tile_.first_column) * output.plane;
+    const int64_t first = int64_t{first_channel()} * output.plane;
 #pragma unroll 2
-    for (unsigned item = part() * Math::kThreads + threadIdx.x; item < kRows * kPacks;
-         item += parts() * Math::kThreads) {
+    for (unsigned item = threadIdx.x; item < kRows * kPacks; item += Math::kThreads) {
       const int row = output.plane == 1 ? item / kPacks : item % kRows;
       const int column = (output.plane == 1 ? item % kPacks : item / kRows) * kLanes;
-      if (shared_.rows[row] < 0 || column >= columns) {
+      if (shared_.rows[row] < 0 || column >= columns()) {
         continue;
       }
-      Sums sums =
-          total_of(reinterpret_cast<const Sums*>(shared_.results.sums + row * kSumsPitch + column));
-      if (output.norm.exists()) {
-        const Sums factors = *reinterpret_cast<const Sums*>(shared_.results.factors + column);
-#pragma unroll
-        for (int lane = 0; lane < kLanes; ++lane) {
-          sums.lane[lane] *= factors.lane[lane];
-        }
-      }
-      const Sums bias = *reinterpret_cast<const Sums*>(shared_.bias + column);
-#pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane) {
-        sums.lane[lane] += bias.lane[lane];
-      }
+      const auto sums =
+          shared_.results.affines.applied_to(*reinterpret_cast<const Pack<Real<T>, kLanes>*>(
+                                                 shared_.results.sums + row * kSumsPitch + column),
+                                             column);
       store_outputs<T>(output, shared_.rows[row],
                        shared_.starts[row] + first + int64_t{column} * output.plane, sums,
-                       columns - column, product_.in_packs);
+                       columns() - column, product_.in_packs);
     }
   }
 
@@ -376,38 +293,22 @@ __global__ __launch_bounds__(Math::kThreads, Math::kBlocks) void gather_product(
   }
 }
 
-/// The choice of a Math, and of the parts that share each tile. Only Wgmma may have several.
 template <class Math>
-struct Tiles {
-  static constexpr WeightTile kWeightTile{
-      .columns = Math::kColumns, .depth = Math::kDepth, .layout = Math::kRight};
-
-  int parts = 1;
-};
+constexpr WeightTile kWeightTile{
+    .columns = Math::kColumns, .depth = Math::kDepth, .layout = Math::kRight, .interleaved = false};
 
 template <class Math>
-void launch_tiles(Context& context, const GatherProduct& product, Tiles<Math> tiles) {
-  const Weight& weight = product.weight;
-  const void* packed = product.counted.packed_weight;
-  TiledProduct tiled{product};
-  tiled.packed_weight = static_cast<const char*>(
-      packed != nullptr ? packed
-                        : pack_tiles(context, product, tiles.kWeightTile, from_scratch(context)));
-  tiled.column_tiles = ceil_div(weight.outputs, Math::kColumns);
-  tiled.depth_steps = ceil_div(weight.inputs, Math::kDepth);
-  tiled.row_bytes = static_cast<uint32_t>(product.features.pitch() * size_of(product.type));
-  tiled.in_packs = moves_in_packs<typename Math::Element>(product.output, weight.outputs);
+void launch_tiles(Context& context, const GatherProduct& product) {
+  const TiledProduct tiled = tiled_product<Math>(context, product, kWeightTile<Math>);
   launch_zero_unlisted(context, product);
   launch_blocks<gather_product<Math>>(
       context, "gather_product",
-      {.blocks = int64_t{ceil_div(product.rows, Math::kRows)} * tiled.column_tiles * weight.groups,
-       .layers = tiles.parts,
+      {.blocks = int64_t{ceil_div(product.rows, Math::kRows)} * tiled.weight_tiles(),
        .threads = Math::kThreads,
-       .shared_bytes = ProductBlock<Math>::shared_bytes(weight.volume),
+       .shared_bytes = ProductBlock<Math>::shared_bytes(product.weight.volume),
        .shared_bytes_limit = ProductBlock<Math>::shared_bytes(),
        .prefers_shared_memory = true,
-       .overlaps = product.may_overlap(),
-       .clusters_layers = tiles.parts > 1},
+       .overlaps = product.may_overlap()},
       tiled);
 }
 

@@ -212,19 +212,13 @@ class NarrowWarp {
   __device__ std::array<Affine<float>, kLanes> affines_from(int channel) const {
     // Lane i works out output i, so that the warp reads each vector with a single load.
     static_assert(kMostNarrowChannels <= kWarpSize);
-    const Output& output = product_.output;
-    const int mine = min(lane_id(), output.channels - 1);
-    const T bias = output.bias != nullptr ? static_cast<const T*>(output.bias)[mine] : T{};
-    Affine<float> norm;
-    if (output.norm.exists()) {
-      norm = norm_of_channel<T>(output.norm, mine);
-    }
-    const float shift = norm.applied_to(bias);
+    const Affine<float> mine =
+        affine_of_channel<T>(product_.output, min(lane_id(), product_.output.channels - 1));
     std::array<Affine<float>, kLanes> affines;
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      affines[lane] = {.factor = __shfl_sync(kFullWarp, norm.factor, channel + lane),
-                       .shift = __shfl_sync(kFullWarp, shift, channel + lane)};
+      affines[lane] = {.factor = __shfl_sync(kFullWarp, mine.factor, channel + lane),
+                       .shift = __shfl_sync(kFullWarp, mine.shift, channel + lane)};
     }
     return affines;
   }
@@ -233,19 +227,34 @@ class NarrowWarp {
     const Output& output = product_.output;
     const int channel = quad() * kLanes;
     const int remaining = output.channels - channel;
+    const auto start_of = [&](int row) {
+      return int64_t{row} * (output.channels + output.gap) + channel;
+    };
+    int rows[2 * kOctets];  // The lane has two rows of each octet.
+    PackWords<T, kLanes> residuals[2 * kOctets] = {};
+#pragma unroll
+    for (int i = 0; i < 2 * kOctets; ++i) {
+      rows[i] = __shfl_sync(kFullWarp, row_, member() * 2 * kOctets + i);
+      if (product_.in_packs && rows[i] >= 0 && remaining > 0) {
+        residuals[i] = load_residual<T, kLanes>(output, rows[i], start_of(rows[i]));
+      }
+    }
     const auto affines = affines_from(channel);
 #pragma unroll
-    for (int i = 0; i < 2 * kOctets; ++i) {  // The lane has two rows of each octet.
-      const int row = __shfl_sync(kFullWarp, row_, member() * 2 * kOctets + i);
+    for (int i = 0; i < 2 * kOctets; ++i) {
       Pack<float, kLanes> sums;
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
         sums.lane[lane] =
             affines[lane].applied_to(sums_[i % kOctets][lane / 2][lane % 2 * 2 + i / kOctets]);
       }
-      if (row >= 0 && remaining > 0) {
-        store_outputs<T>(output, row, int64_t{row} * (output.channels + output.gap) + channel, sums,
-                         remaining, product_.in_packs);
+      if (rows[i] < 0 || remaining <= 0) {
+        continue;
+      }
+      if (product_.in_packs) {
+        store_pack<T>(output, start_of(rows[i]), sums, residuals[i]);
+      } else {
+        store_outputs<T>(output, rows[i], start_of(rows[i]), sums, remaining, false);
       }
     }
   }

@@ -23,6 +23,7 @@ struct Packing {
   int columns;
   int depth;
   Layout layout;
+  bool interleaved;
   int column_tiles;
   int depth_steps;
   bool for_tensor_cores;
@@ -59,16 +60,21 @@ __global__ void pack_weight(Weight weight, Packing packing, char* packed) {
   const int item = blockIdx.y * blockDim.x + threadIdx.x;
   const int row = across.step < down.step ? item / chunks : item % down.extent;
   const int chunk = across.step < down.step ? item % chunks : item / down.extent;
-  Chunk<Bits> values =
-      gather_pack<Chunk<Bits>>(corner + row * down.step + chunk * kLanes * across.step, across.step,
-                               row < down.remaining ? across.remaining - chunk * kLanes : 0);
+  const int line = packing.interleaved ? interleaved_channel(row, kLanes) : row;
+  Chunk<Bits> values = gather_pack<Chunk<Bits>>(
+      corner + line * down.step + chunk * kLanes * across.step, across.step,
+      line < down.remaining ? across.remaining - chunk * kLanes : 0);
   if constexpr (sizeof(Bits) == 4) {
 #pragma unroll
     for (Bits& bits : values.lane) {
       bits = packing.for_tensor_cores ? rounded_to_tf32(bits) : bits;
     }
   }
-  char* image = packed + int64_t{blockIdx.x} * down.extent * chunks * kChunkBytes;
+  const int64_t tile_bytes = down.extent * chunks * kChunkBytes;
+  if (item == 0 && offset == 0 && input == 0) {
+    reinterpret_cast<unsigned*>(packed + gridDim.x * tile_bytes)[tile] = 0;
+  }
+  char* image = packed + blockIdx.x * tile_bytes;
   *reinterpret_cast<Chunk<Bits>*>(
       image + place_in_tile(row, chunk, down.extent, chunks, packing.for_tensor_cores)) = values;
   // In a masked convolution, the next kernel waits for this one alone, yet reads what the kernel
@@ -113,20 +119,21 @@ GroupedRows in_whole_chunks(Context& context, FloatType type, const GroupedRows&
   return padded;
 }
 
-const void* pack_tiles(Context& context, const GatherProduct& product, WeightTile tile,
-                       const AllocateBytes& allocate) {
+void* pack_tiles(Context& context, const GatherProduct& product, WeightTile tile,
+                 const AllocateBytes& allocate) {
   constexpr int kThreads = 128;  // Every tile has a multiple of this many chunks.
   const Weight& weight = product.weight;
   const Packing packing{.columns = tile.columns,
                         .depth = tile.depth,
                         .layout = tile.layout,
+                        .interleaved = tile.interleaved,
                         .column_tiles = ceil_div(weight.outputs, tile.columns),
                         .depth_steps = ceil_div(weight.inputs, tile.depth),
                         .for_tensor_cores = product.path != Path::fma};
-  const int64_t tiles =
-      int64_t{weight.groups} * packing.column_tiles * weight.volume * packing.depth_steps;
+  const int64_t counters = int64_t{weight.groups} * packing.column_tiles;
+  const int64_t tiles = counters * weight.volume * packing.depth_steps;
   const int tile_bytes = tile.columns * tile.depth * size_of(product.type);
-  auto* packed = static_cast<char*>(allocate(tiles * tile_bytes));
+  auto* packed = static_cast<char*>(allocate(tiles * tile_bytes + counters * sizeof(unsigned)));
   // gather_product reads its table while this kernel runs. A multiprocessor cannot change its share
   // of shared memory while it holds a block, so this kernel asks for the share that the other
   // needs. It may itself start early only in a masked convolution, where the kernel before it

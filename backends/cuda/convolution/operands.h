@@ -23,13 +23,24 @@ struct WeightTile {
   int columns;  ///< output channels
   int depth;    ///< input channels
   Layout layout;
+  bool interleaved;  ///< whether its columns are in the order of interleaved_channel()
 };
+
+/// Tensor cores deal each run of 8 columns out to four lanes, in pairs. If `column` of the weight's
+/// tile holds this channel, the pairs of one lane make up packs of `lanes` neighbouring channels.
+constexpr int interleaved_channel(int column, int lanes) {
+  const int place = column % (4 * lanes);
+  return column - place + place % 8 / 2 * lanes + place / 8 * 2 + place % 2;
+}
 
 /// The weight as the right tiles [group][column tile][offset][depth step], each exactly as it lies
 /// in shared memory. For tensor cores, float32 is rounded to TF32. The stream's next kernel may
 /// overlap the packing.
-const void* pack_tiles(Context& context, const GatherProduct& product, WeightTile tile,
-                       const AllocateBytes& allocate);
+///
+/// After the tiles comes a zeroed counter for each group and column tile, through which the blocks
+/// of persistent_product claim their work.
+void* pack_tiles(Context& context, const GatherProduct& product, WeightTile tile,
+                 const AllocateBytes& allocate);
 
 inline AllocateBytes from_scratch(Context& context) {
   return [&context](int64_t bytes) { return std::get<0>(context.scratch<char>(bytes)); };

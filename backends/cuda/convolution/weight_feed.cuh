@@ -2,7 +2,7 @@
 
 // Two ways to bring a packed tile of the weight into a stage. Every thread calls each method.
 
-#include "convolution/tile.cuh"
+#include "convolution/barrier.cuh"
 
 namespace voxops::cuda {
 
@@ -33,40 +33,28 @@ class BulkFeed {
  public:
   /// `barriers` is shared memory for one barrier per stage. A __syncthreads() must come before the
   /// first wait().
-  __device__ explicit BulkFeed(uint64_t* barriers) : barriers_(shared_address(barriers)) {
+  __device__ explicit BulkFeed(uint64_t* barriers) : barriers_(barriers) {
     if (threadIdx.x == 0) {
       for (int stage = 0; stage < Math::kStages; ++stage) {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier(stage)) : "memory");
+        Barrier(barriers_ + stage).set_up(1);
       }
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+      Barrier::publish();
     }
   }
 
   __device__ void start(int stage, char* to, const char* from) const {
     if (threadIdx.x == 0) {
-      asm volatile(
-          "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %3;\n"
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%1], [%2], %3, "
-          "[%0];" ::"r"(barrier(stage)),
-          "r"(shared_address(to)), "l"(from), "n"(Math::Right::kBytes)
-          : "memory");
+      Barrier(barriers_ + stage).arrive_with_bulk_copy<Math::Right::kBytes>(to, from);
     }
   }
 
   __device__ void wait(int stage) {
-    asm volatile(
-        "{ .reg .pred done;\n"
-        "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "@!done bra again; }" ::"r"(barrier(stage)),
-        "r"(phases_ >> stage & 1)
-        : "memory");
+    Barrier(barriers_ + stage).wait(phases_ >> stage & 1);
     phases_ ^= 1U << stage;
   }
 
  private:
-  __device__ uint32_t barrier(int stage) const { return barriers_ + stage * sizeof(uint64_t); }
-
-  uint32_t barriers_;
+  uint64_t* barriers_;
   unsigned phases_ = 0;  ///< a bit for each stage: the parity of its barrier's current phase
 };
 

@@ -76,6 +76,28 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
     }
   }
 
+  // If the right tile is interleaved (see operands.h), this thread's sums are kOwnPacks packs in
+  // each of kOwnRows rows of the tile.
+
+  static constexpr int kOwnRows = 2;
+  static constexpr int kOwnPacks = Shape::kColumns / Shape::kChunkElements / 4;
+
+  __device__ static int own_row(int row) { return warp_id() * kBandRows + row * 8 + lane_id() / 4; }
+
+  __device__ static int own_column(int pack) {
+    return (pack * 4 + lane_id() % 4) * Shape::kChunkElements;
+  }
+
+  __device__ auto own_sums(int row, int pack) const {
+    Pack<float, Shape::kChunkElements> sums;
+#pragma unroll
+    for (int lane = 0; lane < Shape::kChunkElements; ++lane) {
+      const int run = (pack * Shape::kChunkElements + lane) / 2;
+      sums.lane[lane] = sums_[4 * run + 2 * row + lane % 2];
+    }
+    return sums;
+  }
+
  private:
   template <int kPending>
   __device__ static void wait() {

@@ -35,6 +35,28 @@ struct alignas(sizeof(T) * kLanes < 16 ? sizeof(T) * kLanes : 16) Pack {
   T lane[kLanes];
 };
 
+/// The two values of half precision in a word.
+template <class T>
+__device__ float2 unpack_pair(uint32_t word) {
+  if constexpr (std::is_same_v<T, __half>) {
+    return __half22float2(reinterpret_cast<const __half2&>(word));
+  } else {
+    return __bfloat1622float2(reinterpret_cast<const __nv_bfloat162&>(word));
+  }
+}
+
+/// The inverse of unpack_pair(), which rounds to the nearest.
+template <class T>
+__device__ uint32_t pack_pair(float first, float second) {
+  if constexpr (std::is_same_v<T, __half>) {
+    const __half2 pair = __floats2half2_rn(first, second);
+    return reinterpret_cast<const uint32_t&>(pair);
+  } else {
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
+    return reinterpret_cast<const uint32_t&>(pair);
+  }
+}
+
 /// A pack of the first `count` of the values that lie `step` apart, and then zeros.
 template <class Values, class T>
 __device__ Values gather_pack(const T* first, int64_t step, int count) {

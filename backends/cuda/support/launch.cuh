@@ -108,8 +108,6 @@ struct Grid {
   /// then call wait_for_overlapped_kernel() before it touches that kernel's data. Code that was
   /// compiled for a GPU before Hopper starts in its turn.
   bool overlaps = false;
-  /// Makes a cluster of the blocks that differ only in their layer. Only Hopper's code may ask.
-  bool clusters_layers = false;
 };
 
 /// Allows the stream's next kernel to start early, if that is launched with Grid::overlaps.
@@ -165,23 +163,15 @@ void launch_blocks(const Context& context, const char* name, Grid grid, Argument
   }
   configure_kernel<kKernel>(context, name, grid);
   context.check(grid.blocks <= INT32_MAX ? cudaSuccess : cudaErrorInvalidConfiguration, name);
-  std::array<cudaLaunchAttribute, 2> attributes{};
-  unsigned used = 0;
-  if (grid.overlaps && can_overlap<kKernel>(context, name)) {
-    attributes[used++] = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
-                          .val = {.programmaticStreamSerializationAllowed = 1}};
-  }
-  if (grid.clusters_layers) {
-    attributes[used++] = {
-        .id = cudaLaunchAttributeClusterDimension,
-        .val = {.clusterDim = {.x = 1, .y = static_cast<unsigned>(grid.layers), .z = 1}}};
-  }
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                              .val = {.programmaticStreamSerializationAllowed = 1}};
+  const bool overlaps = grid.overlaps && can_overlap<kKernel>(context, name);
   const cudaLaunchConfig_t config{.gridDim = dim3(grid.blocks, grid.layers),
                                   .blockDim = dim3(grid.threads),
                                   .dynamicSmemBytes = static_cast<size_t>(grid.shared_bytes),
                                   .stream = context.stream(),
-                                  .attrs = attributes.data(),
-                                  .numAttrs = used};
+                                  .attrs = &overlap,
+                                  .numAttrs = overlaps ? 1U : 0U};
   context.check(cudaLaunchKernelEx(&config, kKernel, arguments...), name);
 }
 

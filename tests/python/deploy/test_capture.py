@@ -59,7 +59,7 @@ def test_a_unet_is_all_convolutions_and_takes_varied_scenes(device):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_wide_layers_in_half_precision(dtype, cuda):
-    """At these sizes, the kernels take every kind of tile, and share some among blocks."""
+    """At these sizes, the kernels take every kind of tile."""
     model = unet(cuda, unit=32)
     captured = captured_strictly(copy.deepcopy(model).to(dtype), volume(5000, cuda, dtype=dtype))
     for rows in (5000, 40, 20_000, 200_000):

@@ -103,6 +103,41 @@ def test_each_cuda_path(path, dtype, widths, cuda, force):
     check_masked(cuda, dtype, *widths, 20, operand_error)
 
 
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "groups"),
+    [(32, 64, 1), (72, 56, 1), (96, 96, 1), (128, 96, 1), (64, 128, 1), (128, 256, 1), (24, 40, 3)],
+)
+def test_hoppers_tiles_are_exact_for_any_number_of_rows(
+    inputs, outputs, groups, dtype, cuda, force
+):
+    """The sizes take each tile, and give a block from one to many of them. 40 offsets are two
+    rounds of the table, and some tiles have no source in one of them, or in both."""
+    force("wgmma", dtype)
+
+    def whole_numbers(*shape):
+        return torch.randint(-1, 2, shape, device=cuda).to(dtype)
+
+    weight, bias = whole_numbers(40, inputs, groups * outputs), whole_numbers(groups * outputs)
+    for rows in (1, 700, 6001, 15_000, 150_000):
+        features = whole_numbers(rows, groups * inputs)
+        residual = whole_numbers(rows, groups * outputs)
+        table = torch.randint(-9 * rows, rows, (rows, 40), device=cuda).clamp(min=-1).int()
+        table[: rows // 2, :32] = table[rows // 4 : rows * 3 // 4, 32:] = -1
+
+        padded = functional.pad(features.double(), (0, 0, 0, 1)).unflatten(1, (groups, -1))
+        wanted = residual.double() + bias
+        for sources, matrix in zip(
+            table.T, weight.double().unflatten(2, (groups, -1)), strict=True
+        ):
+            wanted += torch.einsum("ngi,igo->ngo", padded[sources], matrix).flatten(1)
+        poison(cuda)
+        got = torch.ops.voxops._convolve(
+            features, weight, groups, bias, residual, True, table, None, False, None, None, None
+        )
+        assert torch.equal(got, wanted.relu().to(dtype))
+
+
 def check_the_cpu():
     for dtype in (torch.float32, torch.float64):
         for widths in [(1, 3), (17, 64), (32, 32), (96, 40), (300, 17)]:

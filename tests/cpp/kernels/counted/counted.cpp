@@ -152,7 +152,7 @@ struct CountedLayer {
   int64_t margin;  ///< the columns on each side of the features and the output
 };
 
-/// Small whole numbers keep every sum exact, in whatever order and parts it is made.
+/// Small whole numbers keep every sum exact, in whatever order it is made.
 void check_counted_convolution(const CountedLayer& layer, at::ScalarType dtype,
                                int64_t usual_rows) {
   constexpr int64_t kRows = 400;
@@ -195,8 +195,16 @@ TEST(CountedConvolution, WritesOnlyTheLiveRowsOfItsColumns) {
 }
 
 TEST(CountedConvolution, GivesTheSameSumsForAnyUsualRows) {
-  for (const int64_t usual_rows : {1, 2000, 5000, 20000, 1000000}) {
-    check_counted_convolution({1, 128, 256, 0}, at::kHalf, usual_rows);
+  const std::array<CountedLayer, 6> layers{{{1, 32, 64, 0},
+                                            {1, 64, 128, 0},
+                                            {1, 96, 96, 0},
+                                            {1, 128, 88, 8},
+                                            {1, 128, 256, 0},
+                                            {1, 64, 64, 3}}};
+  for (const CountedLayer& layer : layers) {
+    for (const int64_t usual_rows : {1, 5000, 12000, 1000000}) {
+      check_counted_convolution(layer, at::kHalf, usual_rows);
+    }
   }
 }
 
