@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,9 @@ def _functional(exported: ExportedProgram) -> ExportedProgram:
     for operator in list(decompositions):
         if _KEPT_WHOLE.fullmatch(str(operator)):
             del decompositions[operator]
-    program: ExportedProgram = exported.run_decompositions(decompositions)
+    with warnings.catch_warnings():  # Torch warns here of a class that only it uses.
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+        program: ExportedProgram = exported.run_decompositions(decompositions)
     for spec in program.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             raise NotImplementedError(f"capture: the model writes to {spec.target}, in place")

@@ -1,4 +1,6 @@
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -31,15 +33,20 @@ def _modes(leaves: list[Any]) -> Hashable:
     return torch.is_grad_enabled(), torch.is_inference_mode_enabled(), *autocast
 
 
-def _state_of(model: nn.Module) -> Hashable:
-    """Each layer's mode, and which tensors it has. A graph shares those, and reads their values."""
-    layers, state = [model], []
-    for layer in layers:  # `modules()` would take several times as long, on every call.
-        layers += [child for child in layer._modules.values() if child is not None]
-        state.append((id(layer), layer.training))
-        for tensors in (layer._parameters, layer._buffers):
-            state += [(id(t), t.requires_grad) for t in tensors.values() if t is not None]
-    return tuple(state)
+def _values_of(name: str, layers: Sequence[nn.Module]) -> Iterator[Any]:
+    """The entries of each layer's dictionary of this name."""
+    return chain.from_iterable(map(dict.values, map(attrgetter(name), layers)))
+
+
+def _state_of(layers: Sequence[nn.Module]) -> Hashable:
+    """Each layer's mode, and which children and tensors it has. A graph shares the tensors, and
+    reads their values. This runs on every call, so it has no loop in Python."""
+    tensors = [*_values_of("_parameters", layers), *_values_of("_buffers", layers)]
+    return (
+        tuple(map(id, chain(layers, _values_of("_modules", layers), tensors))),
+        tuple(map(attrgetter("training"), layers)),
+        tuple(map(getattr, tensors, repeat("requires_grad"), repeat(False))),
+    )
 
 
 def _called_directly(program: ExportedProgram) -> Callable[..., Any]:
@@ -65,16 +72,22 @@ class Compiled(nn.Module):
         super().__init__()
         self.model, self.training, self._options = model, model.training, options
         self._graphs: dict[Hashable, tuple[Callable[..., Any], list[nn.Module]]] = {}
+        self._layers: list[nn.Module] = []
 
     def forward(self, *arguments: Any) -> Any:
         leaves, layout = pytree.tree_flatten(arguments)
         check_arguments(leaves)
         if fewest_rows(leaves) < FEWEST_ROWS:  # torch would compile these sizes separately.
             return self.model(*arguments)
-        key = layout, *map(_traits_of, leaves), _modes(leaves), _state_of(self.model)
-        if key not in self._graphs:
-            self._add_graph(key, arguments)
-        return self._graphs[key][0](*arguments)
+        call = layout, *map(_traits_of, leaves), _modes(leaves)
+        graph = self._graphs.get((call, _state_of(self._layers)))
+        if graph is None or self._layers[0] is not self.model:  # It may have other layers by now.
+            self._layers = list(self.model.modules())
+            key = call, _state_of(self._layers)
+            if key not in self._graphs:
+                self._add_graph(key, arguments)
+            graph = self._graphs[key]
+        return graph[0](*arguments)
 
     def _add_graph(self, key: Hashable, arguments: tuple[Any, ...]) -> None:
         if len(self._graphs) == _MOST_GRAPHS:
@@ -87,10 +100,10 @@ class Compiled(nn.Module):
         else:
             graph = _called_directly(program)
         # The key holds the layers' addresses, which no others may take while it is in use.
-        self._graphs[key] = graph, list(self.model.modules())
+        self._graphs[key] = graph, self._layers
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_graphs": {}}  # type: ignore[no-any-return]
+        return super().__getstate__() | {"_graphs": {}, "_layers": []}  # type: ignore[no-any-return]
 
 
 def compile(model: nn.Module, **options: Any) -> nn.Module:
