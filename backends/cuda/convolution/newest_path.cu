@@ -4,7 +4,10 @@
 namespace voxops::cuda {
 namespace {
 
-__global__ void probe() {}
+/// The limit on its threads tells the host whether Hopper's own code was loaded. The versions in
+/// its attributes are the same for that as for code that the driver has compiled from PTX.
+constexpr int kHoppersMark = 2 * kWarpSize;
+__global__ __launch_bounds__(kIsHoppersOwn ? kHoppersMark : kWarpSize) void probe() {}
 
 }  // namespace
 
@@ -15,7 +18,7 @@ Path newest_path(const Context& context) {
   const int architecture = known.get(context, [&] {
     cudaFuncAttributes attributes{};
     context.check(cudaFuncGetAttributes(&attributes, probe), "convolution");
-    const bool is_hoppers_own = attributes.ptxVersion == 90 && attributes.binaryVersion == 90;
+    const bool is_hoppers_own = attributes.maxThreadsPerBlock == kHoppersMark;
     return is_hoppers_own ? 90 : std::min(attributes.ptxVersion, 80);
   });
   if (architecture == 90) {

@@ -58,8 +58,9 @@ class BulkFeed {
   unsigned phases_ = 0;  ///< a bit for each stage: the parity of its barrier's current phase
 };
 
+/// On some later GPUs a bulk copy is a call into the driver, which reserves gigabytes for it.
 template <class Math>
 using WeightFeed =
-    std::conditional_t<Math::kFedInBulk && kArchitecture >= 900, BulkFeed<Math>, ChunkFeed<Math>>;
+    std::conditional_t<Math::kFedInBulk && kIsHoppersOwn, BulkFeed<Math>, ChunkFeed<Math>>;
 
 }  // namespace voxops::cuda

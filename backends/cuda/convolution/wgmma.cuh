@@ -28,11 +28,7 @@ class Wgmma : public Tiling<T, kShape.tile, for_tensor_cores(kLayout)> {
   static_assert(!Shape::kTransposed || Left::kPanelWidth == kGroupRows * sizeof(T));
 
   static constexpr int kThreads = Shape::kRows / kGroupRows * kGroupThreads;
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-  static constexpr bool kAvailable = true;
-#else
-  static constexpr bool kAvailable = false;
-#endif
+  static constexpr bool kAvailable = kIsHoppersOwn;
   static constexpr int kLag = kShape.lag;
   static constexpr bool kAsynchronous = true;
   static constexpr bool kFedInBulk = true;

@@ -45,7 +45,10 @@ Mailbox* Context::open_mailbox() {
   const auto pinned =
       std::make_shared<c10::DataPtr>(at::getHostAllocator(at::kCUDA)->allocate(sizeof(Mailbox)));
   mailbox_ = std::shared_ptr<Mailbox>(pinned, new (pinned->get()) Mailbox);
-  return mailbox_.get();
+  // Pinned memory that torch has registered itself may have another address on the device.
+  void* on_device = nullptr;
+  check(cudaHostGetDevicePointer(&on_device, mailbox_.get(), 0), "mapping the mailbox");
+  return static_cast<Mailbox*>(on_device);
 }
 
 std::optional<int> Context::rows_to_allocate() const {

@@ -65,9 +65,10 @@ class Context {
   /// data. Its kernels post to `tally`, and the host never waits for them.
   void fix_capacity(int capacity, int32_t* tally);
 
-  /// A mailbox that lives as long as this context. Once a kernel has been given it, nothing may
-  /// throw before rows_to_allocate(), or the kernel would write to freed memory. So allocate
-  /// scratch memory first. Throws while a CUDA graph is being captured, unless the call is counted.
+  /// The device's address of a mailbox that lives as long as this context. Once a kernel has been
+  /// given it, nothing may throw before rows_to_allocate(), or the kernel would write to freed
+  /// memory. So allocate scratch memory first. Throws while a CUDA graph is being captured, unless
+  /// the call is counted.
   Mailbox* open_mailbox();
 
   /// Blocks until a kernel has posted a count to the mailbox, and returns that count, or nothing if

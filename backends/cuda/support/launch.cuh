@@ -18,6 +18,13 @@ inline constexpr int kArchitecture = __CUDA_ARCH__;
 inline constexpr int kArchitecture = 0;
 #endif
 
+/// Whether the code that is being compiled runs on Hopper alone, and so may use all that it has.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+inline constexpr bool kIsHoppersOwn = true;
+#else
+inline constexpr bool kIsHoppersOwn = false;
+#endif
+
 inline constexpr int kWarpSize = 32;
 inline constexpr unsigned kFullWarp = 0xFFFFFFFF;
 
@@ -237,7 +244,14 @@ void launch_cooperative(const Context& context, const char* name, int64_t items,
   config.stream = context.stream();
   config.attrs = &attribute;
   config.numAttrs = 1;
-  context.check(cudaLaunchKernelEx(&config, kKernel, arguments...), name);
+  cudaError_t status = cudaLaunchKernelEx(&config, kKernel, arguments...);
+  // A green context has only some of the device's multiprocessors.
+  while (status == cudaErrorCooperativeLaunchTooLarge && config.gridDim.x > 1) {
+    cudaGetLastError();
+    config.gridDim.x /= 2;
+    status = cudaLaunchKernelEx(&config, kKernel, arguments...);
+  }
+  context.check(status, name);
 }
 
 }  // namespace voxops::cuda

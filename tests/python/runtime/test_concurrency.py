@@ -104,3 +104,29 @@ def test_cuda_graphs_take_what_needs_no_wait(cuda):
         torch.cuda.graph(torch.cuda.CUDAGraph()),
     ):
         voxops.group_points(coords)
+
+
+def test_cooperative_kernels_fit_into_a_green_context(cuda):
+    """It has so few multiprocessors that the usual team could never run at once."""
+    code = """
+import torch, voxops
+from torch.cuda.green_contexts import GreenContext
+rows = torch.randint(50, (500_000, 3), dtype=torch.int32)
+wanted = voxops.unique_rows(rows).index
+rows = rows.cuda()
+torch.cuda.synchronize()
+context = GreenContext.create(8)
+context.set_context()
+print(torch.equal(voxops.unique_rows(rows).index.cpu(), wanted))
+context.pop_context()
+"""
+    assert run_python(code).strip() == "True"
+
+
+def test_sizes_reach_the_host_through_registered_memory(cuda):
+    code = """
+import torch, voxops
+print(voxops.unique_rows(torch.tensor([[1], [2], [1]], device="cuda")).index.tolist())
+"""
+    output = run_python(code, PYTORCH_ALLOC_CONF="pinned_use_cuda_host_register:True")
+    assert output.strip() == "[0, 1]"
