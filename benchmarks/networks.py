@@ -1,5 +1,6 @@
 """Time a U-Net and a detector's backbone, captured and compiled, beside eager."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -77,7 +78,8 @@ def network_lines(title: str, model: nn.Module, coords: Tensor) -> Iterator[Line
     eager = torch.no_grad()(lambda: model(*scene))
     yield f"{title}, captured", {"voxops": lambda: captured(*scene), "eager": eager}
 
-    models = {"voxops": voxops.compile(model.train()), "eager": model}
+    trained = copy.deepcopy(model).train()
+    models = {"voxops": voxops.compile(trained), "eager": trained}
     steps = {name: functools.partial(training_step, m, *scene) for name, m in models.items()}
     yield f"{title}, compiled step", dict(steps)
 
