@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import voxops
-from captured import Function, captured_strictly, check_scenes
+from captured import Function, captured_strictly, check_scenes, poisoned_padding  # noqa: F401
 from deployed import Network, chain, conv, on_a_grid, scene
 from voxops import nn as vnn
 from voxops import spconv
@@ -46,7 +46,7 @@ def check_equal(captured, model, arguments, **tolerances):
 
 
 def test_a_unet_is_all_convolutions_and_takes_varied_scenes(device):
-    sizes = random.Random(0).choices(range(2, 3000), k=40 if device == "cuda" else 4)
+    sizes = random.Random(0).choices(range(2, 3000), k=4)
     scenes = [volume(rows, device, side) for rows in sizes for side in (None, 200)]
     captured = check_scenes(unet(device), volume(300, device), scenes, rtol=1e-4, atol=1e-4)
 
@@ -55,6 +55,26 @@ def test_a_unet_is_all_convolutions_and_takes_varied_scenes(device):
     assert len(convolutions) == 48
     assert sum(DESTINATION in step.meta for step in convolutions) == 8
     assert not [step for step in steps if any(w in step.name for w in ("norm", "relu", "add_"))]
+
+
+@pytest.mark.parametrize("poisoned", [False, True])
+def test_a_thousand_scenes(poisoned, cuda, request):
+    """Some are empty, and some are far larger or far sparser than the example."""
+    if poisoned:
+        request.getfixturevalue("poisoned_padding")
+
+    def body(m, features, coords):
+        x = voxops.SparseTensor(features, coords)
+        return m[1](x.with_features(m[0](x)))
+
+    model = Network(body, UNet(4, 8, 16), vnn.Convolution(8, 8, 2, 2)).to(cuda).eval()
+    captured, rng = captured_strictly(model, volume(3000, cuda)), random.Random(0)
+    tiny_scenes = 0
+    for _ in range(1000):
+        arguments = volume(int(2 ** rng.uniform(-0.5, 16)), cuda, rng.choice([None, None, 200]))
+        check_equal(captured, model, arguments, rtol=1e-4, atol=1e-4)
+        tiny_scenes += len(arguments[0]) < 2
+    assert len(captured.eager_calls) == tiny_scenes > 0
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
