@@ -28,7 +28,7 @@ bool is_plan_for(const at::Tensor& handle, const registry::Table& planner,
 /// saves time, and no argument can make a kernel read a plan that is not its own.
 template <class Planner, class... Sizes>
 std::vector<at::Tensor> open_plan(const std::optional<at::Tensor>& handle, const Planner& planner,
-                                  const at::Tensor& subject, Sizes... sizes) {
+                                  const at::Tensor& subject, const Sizes&... sizes) {
   return handle && is_plan_for(*handle, planner, subject) ? plan_parts(*handle).vec()
                                                           : planner(subject, sizes...);
 }

@@ -21,7 +21,7 @@ using FiveTensors = std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor>;
 
 constexpr const char* kCapture = "capture";
 
-const Tensor& checked_count(const char* name, const Tensor& count) {
+Tensor checked_count(const char* name, const Tensor& count) {
   Argument(kCapture, name, count).shape({}).dtype(at::kInt);
   return count;
 }
