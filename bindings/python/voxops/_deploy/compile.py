@@ -107,15 +107,27 @@ class Compiled(nn.Module):
 
 
 def compile(model: nn.Module, **options: Any) -> nn.Module:
-    """Runs `model` as one graph for any number of rows, with norms, sums and ReLUs fused.
+    """Run a model as one graph for any number of rows, with norms, sums and ReLUs fused.
 
-    The result holds `model` and shares its parameters. It follows `train()` and `eval()`, grad mode
-    and autocast, with a graph for each. Any other attribute of a layer is read only once.
+    It is meant for training. For inference, see `capture`.
 
     Args:
-        model: A module that takes and returns tensors, and builds its sparse tensors itself.
-        options: If there are any, such as `backend="inductor"`, the graph also goes through
+        model: A module that takes and returns plain tensors, and builds its sparse tensors itself.
+        **options: If there are any, such as `backend="inductor"`, the graph also goes through
             `torch.compile` with them. That pays where much of the model is plain torch.
+
+    Returns:
+        A module that is called like `model`, holds it, and shares its parameters. It follows
+        `train()` and `eval()`, grad mode and autocast, and builds a graph at the first call in
+        each. Any other attribute of a layer is read only once.
+
+    Waits for the device:
+        The graph waits wherever one of its operators does, as when it makes a map.
+
+    Examples:
+        >>> compiled = voxops.compile(voxops.nn.BatchNorm1d(4))
+        >>> compiled(torch.rand(50, 4)).shape, compiled(torch.rand(70, 4)).shape
+        (torch.Size([50, 4]), torch.Size([70, 4]))
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

@@ -61,15 +61,28 @@ def _dynamic_axes(versions: Sequence[Tensor]) -> dict[int, Any]:
 
 
 def export(model: nn.Module, examples: Sequence[Example]) -> ExportedProgram:
-    """`torch.export.export`, for any number of rows.
-
-    The program has the model's mode, and shares its parameters. If every layer is in eval mode, it
-    leaves out the tables that only gradients need.
+    """Export a model as one program for any number of rows, through `torch.export.export`.
 
     Args:
-        model: A module that takes and returns tensors, and builds its sparse tensors itself.
-        examples: A list of tuples, each with the arguments of one call. The first axis of every
-            tensor is dynamic, and so is any other that differs between the examples.
+        model: A module that takes and returns plain tensors, and builds its sparse tensors itself.
+        examples: A list of tuples, each with the arguments of one call. One of them needs at least
+            2 rows. The first axis of every tensor stays dynamic, and so does any other axis that
+            differs between the examples.
+
+    Returns:
+        The program, which has the model's mode and shares its parameters. If every layer is in eval
+        mode, it leaves out the tables that only gradients need.
+
+    Waits for the device:
+        The program waits wherever one of its operators does, as when it makes a map.
+
+    Examples:
+        >>> class Voxels(torch.nn.Module):
+        ...     def forward(self, points):
+        ...         return voxops.quantize(points, 0.5).coords
+        >>> program = voxops.export(Voxels(), [(torch.rand(100, 3),)])
+        >>> program.module()(torch.ones(7, 3)).tolist()
+        [[2, 2, 2]]
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")

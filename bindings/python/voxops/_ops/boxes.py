@@ -14,25 +14,29 @@ def box_overlap(
 ) -> Tensor:
     """Measure how much rotated rectangles, or boxes, overlap.
 
-    A box that is not finite, or has a size that is not positive, overlaps nothing. The call does
-    not wait for a CUDA device, and can be captured.
+    A box that is not finite, or has a size that is not positive, overlaps nothing.
 
     Args:
-        first: [N, 5] rectangles (x, y, dx, dy, yaw), or [N, 7] boxes (x, y, z, dx, dy, dz, yaw).
-            The position is the centre, sizes are full lengths, and yaw turns +x towards +y.
+        first: Floating [N, 5] rectangles (x, y, dx, dy, yaw), or [N, 7] boxes (x, y, z, dx, dy, dz,
+            yaw). The position is the centre, sizes are full lengths, and the yaw, in radians, turns
+            +x towards +y.
         second: [M, 5] or [M, 7], like `first`.
-        mode: 'iou' divides the shared area or volume by the union's, 'iof' by the first box's, and
-            'intersection' by nothing.
-        aligned: Compare each row with the same row only. The two then have one shape, which may be
-            [B, N, 5 or 7], and gradients reach both. All pairs have no gradient.
+        mode: "iou" divides the shared area or volume by the union's, "iof" divides it by the first
+            box's, and "intersection" gives it as it is.
+        aligned: Whether to compare each row only with the same row of the other. The two then have
+            one shape, which may be [B, N, 5 or 7], and gradients reach both. Without it there is no
+            gradient, and a backward pass raises.
 
     Returns:
         [N, M], or if aligned [N] or [B, N], in the promoted dtype of the two.
 
-    Example:
+    Waits for the device:
+        No.
+
+    Examples:
         >>> square = torch.tensor([[0.0, 0, 2, 2, 0]])
-        >>> box_overlap(square, torch.tensor([[1.0, 0, 2, 2, 0]]), "iof")
-        tensor([[0.5000]])
+        >>> voxops.box_overlap(square, torch.tensor([[1.0, 0, 2, 2, 0]]), "iof").tolist()
+        [[0.5]]
     """
     check_tensors(first=first, second=second)
     operator = ops._aligned_overlap if aligned else ops._pairwise_overlap
@@ -73,27 +77,30 @@ def nms(
 ) -> Tensor:
     """Visit boxes by falling score, and keep those that no kept box overlaps too much.
 
-    The call waits for the device to learn how many are kept. `nms_padded` does not.
-
     Args:
-        boxes: [N, 4] upright rectangles (x1, y1, x2, y2), or [N, 5] or [N, 7] as in `box_overlap`.
-            [B, N, C] is a batch. There may be 2**20 boxes in all.
-        scores: [N] or [B, N]. Among equals the lowest row comes first. A NaN's box is left out.
-        iou_threshold: In [0, 1]. Only a higher IoU suppresses.
-        classes: int32 or int64, shaped like `scores`. A box suppresses only its own class.
-        offsets: int32 [B + 1], ascending. Sample b has the rows from offsets[b] up to
-            offsets[b + 1], and rows outside every sample are left out.
-        score_threshold: Only higher scores take part.
-        max_count: The most boxes to keep of each sample.
+        boxes: Floating [N, 4] upright rectangles (x1, y1, x2, y2), or [N, 5] or [N, 7] as for
+            `box_overlap`. With a leading axis B they are a batch. There may be 2^20 boxes in all.
+        scores: [N] or [B, N]. Among equal scores the lowest row comes first. A box whose score is
+            NaN is left out.
+        iou_threshold: A number from 0 to 1. Only a higher IoU suppresses.
+        classes: int32 or int64, shaped like `scores`. A box then suppresses only its own class.
+        offsets: For a stacked batch, ascending int32 [B + 1] on the same device: sample b has the
+            rows `offsets[b]:offsets[b + 1]`, and a row in no sample is left out. They are not
+            checked: each is clamped to [0, N] and raised to the one before it.
+        score_threshold: If given, only boxes with a higher score take part.
+        max_count: If given, the most boxes to keep of each sample.
 
     Returns:
-        int64 [K]: the kept rows, sample after sample and by falling score. They count through the
-        whole batch, so that for [B, N, C] they index `boxes.flatten(0, 1)`.
+        int64 [M]: the kept rows, sample after sample and by falling score. They count through the
+        whole batch, so with an axis B they index `boxes.flatten(0, 1)`.
 
-    Example:
+    Waits for the device:
+        Yes, to learn M. `nms_padded` does not.
+
+    Examples:
         >>> boxes = torch.tensor([[0.0, 0, 4, 2], [1, 0, 5, 2], [8, 0, 9, 1]])
-        >>> nms(boxes, torch.tensor([0.6, 0.9, 0.3]), 0.5)
-        tensor([1, 2])
+        >>> voxops.nms(boxes, torch.tensor([0.6, 0.9, 0.3]), 0.5).tolist()
+        [1, 2]
     """
     boxes, scores, classes, offsets = _stacked(boxes, scores, classes, offsets)
     kept: Tensor = ops._nms.default(
@@ -112,10 +119,28 @@ def nms_padded(
     offsets: Tensor | None = None,
     score_threshold: float | None = None,
 ) -> Tensor:
-    """`nms` with a result of fixed size. It does not wait for a CUDA device, and can be captured.
+    """Do what `nms` does, with a result of fixed size, so that a CUDA graph can capture it.
+
+    Args:
+        boxes: Floating [N, 4, 5 or 7] or [B, N, 4, 5 or 7], as for `nms`.
+        scores: [N] or [B, N].
+        iou_threshold: A number from 0 to 1. Only a higher IoU suppresses.
+        max_count: The number of slots for each sample.
+        classes: int32 or int64, shaped like `scores`. A box then suppresses only its own class.
+        offsets: int32 [B + 1] for a stacked batch, as for `nms`.
+        score_threshold: If given, only boxes with a higher score take part.
 
     Returns:
-        int64 [max_count], or [B, max_count] for a batch: each sample's kept rows, and then -1.
+        int64 [max_count], or [B, max_count] for a batch: each sample's kept rows as `nms` numbers
+        them, and then -1.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> boxes = torch.tensor([[0.0, 0, 4, 2], [1, 0, 5, 2], [8, 0, 9, 1]])
+        >>> voxops.nms_padded(boxes, torch.tensor([0.6, 0.9, 0.3]), 0.5, max_count=4).tolist()
+        [1, 2, -1, -1]
     """
     boxes, scores, classes, offsets = _stacked(boxes, scores, classes, offsets)
     kept: Tensor = ops._nms_padded.default(

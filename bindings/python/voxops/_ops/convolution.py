@@ -52,12 +52,40 @@ def convolve(
     target: Target = None,
     expand_coordinates: bool = False,
 ) -> SparseTensor:
-    """Give row u the bias, plus x[u + offset k] @ weight[k] for each input that is present.
+    """Convolve a sparse tensor.
+
+    The output row at the coordinates u is the bias, plus `x[u + offset k] @ weight[k]` for each
+    offset at which `x` has a voxel. The weight is not flipped. Gradients reach the features, the
+    weight and the bias, and autocast applies.
 
     Args:
-        kernel: The size of a cube, or a `KernelRegion`.
-        target: The output rows, in place of the input's floored to the coarser grid.
-        expand_coordinates: Without a target, output every cell whose window holds an input.
+        x: A sparse tensor with floating features [N, C].
+        weight: [K, C / groups, outputs]: a matrix for each offset, in the order of
+            `KernelRegion.offsets`. If K is 1, it may be a plain matrix.
+        kernel: The kernel region: the size of a cube (one number, or one for each axis), or a
+            `KernelRegion`.
+        stride: How many times coarser the output's grid is: one number, or one for each axis.
+        bias: [outputs] or [1, outputs].
+        groups: The number of groups of channels that are convolved apart from each other.
+        target: The output's rows: a key or a sparse tensor of the same manager, or integer
+            coordinates [M, 1 + D].
+        expand_coordinates: Without a target, whether to output every cell whose window holds an
+            input.
+
+    Returns:
+        A sparse tensor with features [M, outputs]. By default its rows are those of `x`, floored to
+        the coarser grid, so with stride 1 they are the same rows.
+
+    Waits for the device:
+        Only to make a map: at the first strided or expanding call on the map of `x`, and for a
+        target that is given as coordinates.
+
+    Examples:
+        >>> coords = torch.tensor([[0, 0], [0, 1], [0, 5]])
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [2], [4]]), coords)
+        >>> weight = torch.tensor([1.0, 10, 100]).view(3, 1, 1)  # At the offsets -1, 0 and 1.
+        >>> voxops.convolve(x, weight, kernel=3).F.tolist()
+        [[210.0], [21.0], [40.0]]
     """
     check_tensors(weight=weight, optional={"bias": bias})
     region, steps = as_region(kernel)._native, as_ints("stride", stride)
@@ -76,10 +104,38 @@ def convolve_transpose(
     target: Target = None,
     expand_coordinates: bool = False,
 ) -> SparseTensor:
-    """Add x[c] @ weight[k] to the fine row c + offset k, and the bias to every row.
+    """Convolve from a coarser grid onto a finer one, as a decoder does.
 
-    The fine rows are the target, or else those that `x` was strided from. With
-    `expand_coordinates`, or if there are no such rows, they are all that the kernel reaches.
+    The input row at the coordinates c adds `x[c] @ weight[k]` to the output row at `c + offset k`,
+    and every output row gets the bias. Gradients and autocast are as for `convolve`.
+
+    Args:
+        x: A sparse tensor with floating features [N, C].
+        weight: [K, C / groups, outputs], as for `convolve`.
+        kernel: The kernel region: the size of a cube, or a `KernelRegion`.
+        stride: How many times finer the output's grid is: one number, or one for each axis. It must
+            divide the tensor stride of `x`.
+        bias: [outputs] or [1, outputs].
+        groups: The number of groups of channels that are convolved apart from each other.
+        target: The output's rows: a key or a sparse tensor of the same manager, or integer
+            coordinates [M, 1 + D].
+        expand_coordinates: Without a target, whether to output every cell that an offset reaches.
+            That is how a generative network makes new voxels.
+
+    Returns:
+        A sparse tensor with features [M, outputs]. By default its rows are those that `x` was
+        strided from. If there are no such rows, they are all that the offsets reach.
+
+    Waits for the device:
+        Only to make a map: when it first generates rows for the map of `x`, and for a target that
+        is given as coordinates.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.tensor([[2.0]]), torch.tensor([[0, 4]]), tensor_stride=2)
+        >>> weight = torch.tensor([1.0, 10]).view(2, 1, 1)
+        >>> y = voxops.convolve_transpose(x, weight, kernel=2, stride=2, expand_coordinates=True)
+        >>> y.C.tolist(), y.F.tolist()
+        ([[0, 4], [0, 5]], [[2.0], [20.0]])
     """
     check_tensors(weight=weight, optional={"bias": bias})
     region, steps = as_region(kernel)._native, as_ints("stride", stride)
@@ -88,7 +144,23 @@ def convolve_transpose(
 
 
 def convolution_path(weight: Tensor, groups: int = 1) -> str:
-    """The name of the code that a convolution with this weight would now run, such as 'wgmma'."""
+    """Name the code that a convolution with this weight would now run.
+
+    Args:
+        weight: [K, C / groups, outputs], on the device and in the dtype that you would convolve in.
+        groups: As for `convolve`.
+
+    Returns:
+        "wgmma", "mma" or "fma" on CUDA, and "avx512", "avx2" or "portable" on the CPU. Both give
+        "direct" for very narrow groups. A backend without a convolution kernel gives "composed".
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> voxops.convolution_path(torch.ones(27, 1, 64), groups=64)
+        'direct'
+    """
     check_tensors(weight=weight)
     return extension.convolution_path(weight, groups)
 

@@ -15,7 +15,23 @@ from voxops._sparse.tensor import SparseTensor
 
 
 def prune(x: SparseTensor, mask: Tensor) -> SparseTensor:
-    """The rows where the bool `mask` is true, in their order."""
+    """Keep the rows of a sparse tensor where a mask is true.
+
+    Args:
+        x: A sparse tensor with features [N, C]. Gradients reach the rows that are kept.
+        mask: bool [N].
+
+    Returns:
+        A sparse tensor with the M kept rows in their order, on a new map of the same manager.
+
+    Waits for the device:
+        Yes, to learn M.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [5]]), torch.tensor([[0, 0], [0, 1]]))
+        >>> voxops.prune(x, x.F[:, 0] > 2).C.tolist()
+        [[0, 1]]
+    """
     check_sparse(x)
     check_tensors(mask=mask)
     key, kept = x.coordinate_manager.prune(x.coordinate_map_key, mask)
@@ -23,7 +39,27 @@ def prune(x: SparseTensor, mask: Tensor) -> SparseTensor:
 
 
 def union(*tensors: SparseTensor | Sequence[SparseTensor]) -> SparseTensor:
-    """The sum of sparse tensors of one manager, on a map with the rows of all."""
+    """Add sparse tensors that may have different rows. A missing row counts as 0.
+
+    Args:
+        *tensors: Sparse tensors of one manager, or one list of them. Their features [N, C] have one
+            C and one dtype, and gradients reach them.
+
+    Returns:
+        A sparse tensor with features [M, C], on the rows of all. The rows are grouped by sample,
+        and within a sample they come in order of first occurrence.
+
+    Waits for the device:
+        Yes, to learn M, unless the manager still has the union of these maps.
+
+    Examples:
+        >>> a = voxops.SparseTensor(torch.ones(2, 1), torch.tensor([[0, 0], [0, 1]]))
+        >>> coords, manager = torch.tensor([[0, 1], [0, 2]]), a.coordinate_manager
+        >>> b = voxops.SparseTensor(torch.ones(2, 1), coords, coordinate_manager=manager)
+        >>> total = voxops.union(a, b)
+        >>> total.C.tolist(), total.F.tolist()
+        ([[0, 0], [0, 1], [0, 2]], [[1.0], [2.0], [1.0]])
+    """
     terms: list[SparseTensor] = listed(tensors)
     check_one_manager(terms)
     kinds = [(x.shape[1], x.dtype) for x in terms]

@@ -13,24 +13,28 @@ from voxops._runtime.native import ops
 def gather(
     features: Tensor, rows: Tensor, weights: Tensor | None = None, *, channels_first: bool = False
 ) -> Tensor:
-    """Read the features of the given rows, or weighted sums of them. Does not wait for the device.
+    """Read the features of the given rows, or weighted sums of them.
 
     Gradients reach the features and the weights, and are summed in a fixed order.
 
     Args:
         features: Floating [N, C], or [B, N, C] for a batch.
-        rows: int32 or int64 of any shape [*], or [B, *] for a batch: indices into the axis N. One
-            out of range, such as -1, is a gap. It gives zeros, and takes no part in any gradient.
+        rows: int32 or int64 indices into the axis N, of any shape `[*]`, or `[B, *]` for a batch.
+            One that is out of range, such as -1, is a gap. It gives zeros whatever its weight, and
+            takes no part in any gradient.
         weights: Floating, in the shape of `rows`. With them, the last axis of `rows` is summed.
-        channels_first: Whether the features are [B, C, N] and the result [B, C, *].
+            Their dtype may differ from that of the features.
+        channels_first: Whether the features are [B, C, N] and the result `[B, C, *]`.
 
     Returns:
-        [*, C] or [B, *, C], contiguous and in the dtype of the features.
+        `[*, C]` or `[B, *, C]`, without the last axis of `rows` if there are weights. It is
+        contiguous, and has the dtype of the features.
 
-    Example:
-        >>> import torch, voxops
-        >>> features = torch.tensor([[1.0], [2.0], [4.0]])
-        >>> rows = torch.tensor([[2, 0], [1, -1]])
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> features, rows = torch.tensor([[1.0], [2], [4]]), torch.tensor([[2, 0], [1, -1]])
         >>> voxops.gather(features, rows).tolist()
         [[[4.0], [1.0]], [[2.0], [0.0]]]
         >>> voxops.gather(features, rows, torch.full((2, 2), 0.5)).tolist()

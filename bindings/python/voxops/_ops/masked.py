@@ -23,11 +23,32 @@ def masked_conv2d(
     dilation: Ints = 1,
     groups: int = 1,
 ) -> Tensor:
-    """`torch.nn.functional.conv2d` where `mask` is above 0, and 0 elsewhere.
+    """Compute `torch.nn.functional.conv2d` where a mask is above 0, and give 0 elsewhere.
+
+    A pixel under the mask reads all its neighbours, whether they are under the mask or not.
+    Gradients reach the input, the weight and the bias, and autocast applies.
 
     Args:
-        input: [B, C, H, W]. If it is channels-last, so is the result.
-        mask: [B, H', W'], of the output's size. One mask [1, H', W'] may serve every sample.
+        input: Floating [B, C, H, W].
+        mask: bool or real [B, H', W'], of the size of the *result*. One mask [1, H', W'] may serve
+            every sample.
+        weight: [outputs, C / groups, height, width], as for `conv2d`.
+        bias: [outputs]. It is added only under the mask.
+        stride: One number, or (vertical, horizontal).
+        padding: The zeros to add on each side: one number, or (vertical, horizontal).
+        dilation: One number, or (vertical, horizontal).
+        groups: The number of groups of channels that are convolved apart from each other.
+
+    Returns:
+        [B, outputs, H', W']. It is channels-last if the input is.
+
+    Waits for the device:
+        No, whatever the mask holds.
+
+    Examples:
+        >>> image, weight = torch.ones(1, 1, 3, 3), torch.ones(1, 1, 3, 3)
+        >>> voxops.masked_conv2d(image, torch.eye(3)[None], weight, padding=1)[0, 0].tolist()
+        [[4.0, 0.0, 0.0], [0.0, 9.0, 0.0], [0.0, 0.0, 4.0]]
     """
     window = as_ints("stride", stride), as_ints("padding", padding), as_ints("dilation", dilation)
     result: Tensor = ops.masked_conv2d.default(input, mask, weight, bias, *window, groups)

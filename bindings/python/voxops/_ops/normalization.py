@@ -13,7 +13,23 @@ from voxops._sparse.tensor import SparseTensor
 
 
 def instance_norm(x: SparseTensor, eps: float = 1e-8) -> SparseTensor:
-    """Bring each channel of each sample to mean 0 and biased variance 1."""
+    """Bring each channel of each sample to mean 0 and biased variance 1.
+
+    Args:
+        x: A sparse tensor with floating features [N, C]. Gradients reach them.
+        eps: It is added to the variance before the square root is taken.
+
+    Returns:
+        A sparse tensor with features [N, C], on the same rows.
+
+    Waits for the device:
+        At the first call on a map, to learn its samples.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [5]]), torch.tensor([[0, 0], [0, 1]]))
+        >>> voxops.instance_norm(x).F.tolist()
+        [[-1.0], [1.0]]
+    """
     return scaled_instance_norm(x, None, None, eps)
 
 

@@ -19,31 +19,67 @@ def _is_batch(values: Arrays) -> TypeGuard[Sequence[Array]]:
 
 
 class UniqueRows(NamedTuple):
-    """Each field is a tensor, or a NumPy array if the input was one."""
+    """The result of `unique_rows`, for N rows of which M are distinct.
+
+    Each field is a tensor, or a NumPy array if the input was one.
+
+    Attributes:
+        index: int64 [M]: the first occurrence of each distinct row, ascending.
+        inverse: int64 [N]: each row's place in `index`.
+
+    Examples:
+        >>> rows = torch.tensor([[5], [2], [5]])
+        >>> index, inverse = voxops.unique_rows(rows)
+        >>> torch.equal(rows[index][inverse], rows)
+        True
+    """
 
     index: Any
-    """int64 [M]: the first occurrence of each distinct row, ascending."""
     inverse: Any
-    """int64 [N]: each row's place in `index`."""
 
 
 class Quantized(NamedTuple):
-    """Each field is a tensor, or a NumPy array if the input that it comes from was one."""
+    """The result of `quantize`, for N points in M voxels.
+
+    Each field is a tensor, or a NumPy array if the input that it comes from was one.
+
+    Attributes:
+        coords: [M, D], or [M, 1 + D] for a batch: the voxels, in the order of their first points.
+        index: int64 [M]: each voxel's first point.
+        inverse: int64 [N]: each point's voxel.
+        features: [M, ...]: each voxel's features, or None if none were given.
+        labels: [M]: each voxel's label, or None if none were given.
+
+    Examples:
+        >>> voxels = voxops.quantize(torch.tensor([[0.2], [3.5], [0.7]]))
+        >>> voxels.coords[voxels.inverse].tolist()  # The cell of each point.
+        [[0], [3], [0]]
+    """
 
     coords: Any
-    """[M, D]: the occupied cells, in order of first occurrence."""
     index: Any
-    """int64 [M]: each cell's first point."""
     inverse: Any
-    """int64 [N]: each point's cell."""
     features: Any
-    """[M, ...], or None if none were given."""
     labels: Any
-    """[M], or None if none were given."""
 
 
 def unique_rows(rows: Array) -> UniqueRows:
-    """Find the distinct rows of an int32 or int64 matrix, in order of first occurrence."""
+    """Find the distinct rows of an integer matrix, in order of first occurrence.
+
+    Args:
+        rows: int32 or int64 [N, D], as a tensor or a NumPy array.
+
+    Returns:
+        A `UniqueRows` of `index` [M] and `inverse` [N]. The distinct rows are `rows[index]`.
+
+    Waits for the device:
+        Once, to learn M.
+
+    Examples:
+        >>> index, inverse = voxops.unique_rows(torch.tensor([[5, 1], [2, 2], [5, 1]]))
+        >>> index.tolist(), inverse.tolist()
+        ([0, 1], [0, 1, 0])
+    """
     index, inverse = ops.unique_rows.default(as_tensor("rows", rows))
     return UniqueRows(like(rows, index), like(rows, inverse))
 
@@ -91,18 +127,36 @@ def quantize(
     ignore_label: int = -100,
     coord_dtype: torch.dtype | None = None,
 ) -> Quantized:
-    """Find the cells floor(points / voxel_size) that the points occupy.
+    """Find the voxels of a cloud, on a grid that has no bounds.
+
+    A point lies in the cell `floor(point / voxel_size)`, whose axes are in the order of the point's
+    columns. Every array may be a tensor or a NumPy array.
 
     Args:
-        points: [N, D], floating or integer. A point that is not finite, or whose cell does not fit
-            `coord_dtype`, is an error. A list of clouds is a batch, whose cells gain a leading
-            sample column. Its features and labels may be lists too, and `index` and `inverse`
-            count the points of all clouds in turn.
-        voxel_size: One size, or one per column.
-        features: [N, ...], to be reduced over each cell. Gradients reach them.
-        labels: Integer [N]. A cell whose points disagree gets `ignore_label`.
-        reduce: 'first' for any features; 'sum', 'mean' or 'max' for a floating [N, C].
-        coord_dtype: torch.int32 or torch.int64. By default int32, and int64 for int64 points.
+        points: Floating or integer [N, D]. Every column is an axis. A point that is not finite, or
+            whose cell does not fit `coord_dtype`, is an error. A list of clouds is a batch, whose
+            coordinates gain a leading sample column. Its features and labels may be lists too, and
+            `index` and `inverse` count the points of all clouds in turn.
+        voxel_size: The side of a cell: one number, or one for each axis.
+        features: [N, ...], to be reduced over each voxel. Gradients reach them.
+        labels: Integer [N]. A voxel gets the label of its points if they all agree.
+        reduce: "first" keeps the features of a voxel's first point. "sum", "mean" and "max" need
+            floating features [N, C].
+        ignore_label: The label of a voxel whose points disagree.
+        coord_dtype: `torch.int32` or `torch.int64`. The default is int32, and int64 for int64
+            points.
+
+    Returns:
+        A `Quantized` with a row for each of the M voxels, in the order of their first points.
+
+    Waits for the device:
+        Once, to learn M.
+
+    Examples:
+        >>> points = torch.tensor([[0.4, 0.0], [-0.5, 1.0], [0.1, 0.2]])
+        >>> voxels = voxops.quantize(points, 0.5, labels=torch.tensor([1, 2, 3]))
+        >>> voxels.coords.tolist(), voxels.labels.tolist()
+        ([[0, 0], [-1, 2]], [-100, 2])
     """
     sizes = as_floats("voxel_size", voxel_size)
     if _is_batch(points):

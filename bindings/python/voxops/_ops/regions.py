@@ -19,35 +19,52 @@ def points_in_boxes(
     point_offsets: Tensor | None = None,
     box_offsets: Tensor | None = None,
 ) -> Tensor:
-    """Find the first box that holds each point. Does not wait for the device.
+    """Find the first box that holds each point.
 
-    A box's top and bottom are inside it, and its sides are not.
+    A point on a box's top or bottom is inside it, and one on a side is not.
 
     Args:
         points: Floating [N, 3], or [B, N, 3] for a batch.
         boxes: Floating [M, 7] or [B, M, 7]: (x, y, z, dx, dy, dz, yaw), with z at the centre and
-            yaw turning +x towards +y.
-        point_offsets: For samples that are stacked as [N, 3], ascending int32 [B + 1] on the same
-            device: sample b has the rows from offsets[b] up to, not including, offsets[b + 1].
-            A row in no sample meets nothing.
+            the yaw turning +x towards +y.
+        point_offsets: For a stacked batch, ascending int32 [B + 1] on the same device: sample b has
+            the rows `offsets[b]:offsets[b + 1]`. A row in no sample meets nothing.
         box_offsets: The same for the boxes. Give both or neither.
 
     Returns:
-        int32 [N] or [B, N]: the lowest such box as an index into the axis M, or -1.
+        int32 [N] or [B, N]: the lowest box that holds the point, as an index into the axis M, or
+        -1.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> points = torch.tensor([[9.0, 0, 0], [5, 0, 0], [1, 0, 0]])
+        >>> boxes = torch.tensor([[0.0, 0, 0, 4, 2, 2, 0], [9, 0, 0, 4, 2, 2, 0]])
+        >>> voxops.points_in_boxes(points, boxes).tolist()
+        [1, -1, 0]
     """
     first: Tensor = ops.points_in_boxes.default(points, boxes, point_offsets, box_offsets)
     return first
 
 
 def points_in_boxes_mask(points: Tensor, boxes: Tensor) -> Tensor:
-    """Test every point against every box. Does not wait for the device.
+    """Test every point against every box.
 
     Args:
-        points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
-        boxes: [M, 7] or [B, M, 7], as for `points_in_boxes`.
+        points: Floating [N, 3], or [B, N, 3] for a batch. There is no stacked form.
+        boxes: Floating [M, 7] or [B, M, 7], as for `points_in_boxes`.
 
     Returns:
         bool [N, M] or [B, N, M]: whether the box holds the point.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> boxes = torch.tensor([[0.0, 0, 0, 4, 2, 2, 0], [2, 0, 0, 4, 2, 2, 0]])
+        >>> voxops.points_in_boxes_mask(torch.tensor([[1.0, 0, 0], [3, 0, 0]]), boxes).tolist()
+        [[True, True], [False, True]]
     """
     mask: Tensor = ops._box_mask.default(points, boxes, False)
     return mask
@@ -66,21 +83,28 @@ def roi_aware_pool(
 ) -> Tensor:
     """Cut each box into equal cells, and reduce the features of each cell's points.
 
-    Does not wait for a CUDA device, and can be captured.
-
     Args:
-        points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
-        features: Floating [N, C] or [B, N, C]. Gradients reach only them; a maximum's goes to its
-            lowest row.
-        boxes: [M, 7] or [B, M, 7], as for `points_in_boxes`.
-        grid: The number of cells along the box's own x, y and z, or one number for all three.
-        reduce: 'max', 'mean' or 'sum'.
+        points: Floating [N, 3], or [B, N, 3] for a batch.
+        features: Floating [N, C] or [B, N, C]. Gradients reach only them, and a maximum's goes to
+            its lowest row.
+        boxes: Floating [M, 7] or [B, M, 7], as for `points_in_boxes`.
+        grid: The numbers of cells along the box's own x, y and z, or one number for all three.
+        reduce: "max", "mean" or "sum". A maximum propagates NaN.
         max_points: If given, a cell uses only its first so many points.
-        point_offsets: As for `points_in_boxes`.
-        box_offsets: As for `points_in_boxes`.
+        point_offsets: int32 [B + 1] for a stacked batch, as for `points_in_boxes`.
+        box_offsets: The same for the boxes. Give both or neither.
 
     Returns:
-        [M, *grid, C] or [B, M, *grid, C], with zeros in empty cells.
+        `[M, *grid, C]` or `[B, M, *grid, C]`, with zeros in empty cells.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> points = torch.tensor([[-1.0, 0, 0], [1, 0, 0], [1.5, 0, 0]])
+        >>> features, box = torch.tensor([[1.0], [2], [4]]), torch.tensor([[0.0, 0, 0, 4, 2, 2, 0]])
+        >>> voxops.roi_aware_pool(points, features, box, (2, 1, 1), "mean").flatten().tolist()
+        [1.0, 3.0]
     """
     sizes = as_ints("grid", grid)
     if len(sizes) == 1:
@@ -100,20 +124,31 @@ def roi_point_pool(
     point_offsets: Tensor | None = None,
     box_offsets: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Gather the features of each box's first points. Does not wait for the device.
+    """Gather the features of each box's first points, in the order of their rows.
 
     Args:
-        points: [N, 3] or [B, N, 3], as for `points_in_boxes`.
+        points: Floating [N, 3], or [B, N, 3] for a batch.
         features: Floating [N, C] or [B, N, C]. Gradients reach only them. To pool the positions
             too, make them part of the features.
-        boxes: [M, 7] or [B, M, 7], as for `points_in_boxes`.
-        num_points: The rows to give each box. If it holds fewer points, they repeat in turn.
-        point_offsets: As for `points_in_boxes`.
-        box_offsets: As for `points_in_boxes`.
+        boxes: Floating [M, 7] or [B, M, 7], as for `points_in_boxes`.
+        num_points: The number of rows to give each box. If it holds fewer points, they repeat in
+            turn.
+        point_offsets: int32 [B + 1] for a stacked batch, as for `points_in_boxes`.
+        box_offsets: The same for the boxes. Give both or neither.
 
     Returns:
-        The features [M, num_points, C], with zeros for an empty box, and int32 [M]: how many
-        different points each box has there. A batch puts B in front of both.
+        The features [M, num_points, C], which are zeros for an empty box, and int32 [M]: how many
+        different points each box has there. If the inputs have an axis B, so do both results.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> points = torch.tensor([[-1.0, 0, 0], [9, 0, 0], [1, 0, 0]])
+        >>> features, box = torch.tensor([[1.0], [2], [4]]), torch.tensor([[0.0, 0, 0, 4, 2, 2, 0]])
+        >>> pooled, counts = voxops.roi_point_pool(points, features, box, num_points=3)
+        >>> pooled.tolist(), counts.tolist()
+        ([[[1.0], [4.0], [1.0]]], [2])
     """
     pooled, counts = ops.roi_point_pool.default(
         points, features, boxes, num_points, point_offsets, box_offsets

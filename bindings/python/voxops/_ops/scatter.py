@@ -12,10 +12,18 @@ from voxops._runtime.native import ops
 
 
 class Grouping:
-    """Which of N points fall in which of M voxels.
+    """Records which of N points fall in which of M voxels, so that they are sorted only once.
 
-    It comes from `group_points` or `dynamic_scatter`. Its tables are not checked again when it is
-    reused, so leave them unchanged.
+    Get one from `group_points`, `dynamic_scatter` or `group_by_index`. It can be saved. Its tables
+    are not checked again when it is reused, so leave them unchanged.
+
+    Waits for the device:
+        No, not to read its tables or to reduce with it.
+
+    Examples:
+        >>> grouping = voxops.group_points(torch.tensor([[7], [2], [-1], [7]]))
+        >>> grouping.order.tolist(), grouping.offsets.tolist()
+        ([1, 0, 3, 2], [0, 1, 3])
     """
 
     def __init__(self, _tables: Sequence[Tensor], /) -> None:
@@ -23,7 +31,7 @@ class Grouping:
 
     @property
     def coords(self) -> Tensor:
-        """[M, D]: the voxels, ascending lexicographically."""
+        """[M, D]: the coordinates of the voxels, ascending lexicographically."""
         return self._coords
 
     @property
@@ -38,11 +46,11 @@ class Grouping:
 
     @property
     def offsets(self) -> Tensor:
-        """int32 [M + 1]: voxel v holds the points order[offsets[v]:offsets[v + 1]]."""
+        """int32 [M + 1]: voxel v holds the points `order[offsets[v]:offsets[v + 1]]`."""
         return self._offsets
 
     def to(self, device: torch.device | str) -> "Grouping":
-        """The same grouping on another device."""
+        """Return the same grouping on `device`."""
         tables = self._coords, self._point_to_voxel, self._order, self._offsets
         return Grouping([table.to(device=device) for table in tables])
 
@@ -52,28 +60,67 @@ class Grouping:
 
 
 class Scattered(NamedTuple):
-    """One row per occupied voxel, ascending lexicographically."""
+    """The result of `dynamic_scatter`, with a row for each of M voxels.
+
+    Attributes:
+        features: [M, C]: the reduced features.
+        coords: [M, D], in the dtype of the points' coordinates, ascending lexicographically.
+        grouping: Pass it in place of the coordinates to reduce other features of the same points.
+
+    Examples:
+        >>> first = voxops.dynamic_scatter(torch.rand(3, 4), torch.tensor([[7], [2], [7]]))
+        >>> voxops.dynamic_scatter(torch.ones(3, 1), first.grouping, "sum").features.tolist()
+        [[1.0], [2.0]]
+    """
 
     features: Tensor
-    """[M, C]."""
     coords: Tensor
-    """[M, D], in the dtype of the points' coordinates."""
     grouping: Grouping
-    """Pass it in place of the coordinates to reduce other features of the same points."""
 
 
 def group_points(coords: Tensor) -> Grouping:
-    """Group points by int32 or int64 coordinates [N, D]. A row with a negative entry is dropped."""
+    """Sort points into voxels by their coordinates, for several reductions.
+
+    This is not mmcv's function of the same name, which is `gather` here.
+
+    Args:
+        coords: int32 or int64 [N, D]: each point's cell. A row with a negative entry is dropped.
+
+    Returns:
+        A `Grouping` of the M distinct cells, which ascend lexicographically.
+
+    Waits for the device:
+        Once, to learn M.
+
+    Examples:
+        >>> grouping = voxops.group_points(torch.tensor([[7], [2], [-1], [7]]))
+        >>> grouping.coords.tolist(), grouping.point_to_voxel.tolist()
+        ([[2], [7]], [1, 0, -1, 1])
+    """
     return Grouping(ops.group_points.default(coords))
 
 
 def dynamic_scatter(features: Tensor, coords: Tensor | Grouping, reduce: str = "mean") -> Scattered:
-    """Reduce the features of each voxel's points.
+    """Reduce the features of the points that have equal coordinates.
 
     Args:
-        features: Floating [N, C]. Gradients reach them; a maximum's goes to its lowest row.
-        coords: As for `group_points`. With a `Grouping`, nothing is sorted or waited for.
-        reduce: 'sum', 'mean' or 'max'.
+        features: Floating [N, C]. Gradients reach them, and a maximum's goes to its lowest row.
+        coords: int32 or int64 [N, D]: each point's cell. A row with a negative entry is dropped,
+            and gets a gradient of 0. A `Grouping` of the same points may take their place.
+        reduce: "sum", "mean" or "max".
+
+    Returns:
+        A `Scattered` with a row for each of the M voxels. They ascend lexicographically, so a
+        leading sample column keeps each sample together.
+
+    Waits for the device:
+        Once, to learn M. With a `Grouping` it neither sorts nor waits.
+
+    Examples:
+        >>> features, coords = torch.tensor([[1.0], [2], [5]]), torch.tensor([[7], [2], [7]])
+        >>> voxels = voxops.dynamic_scatter(features, coords, "mean")
+        >>> voxels.coords.tolist(), voxels.features.tolist()
+        ([[2], [7]], [[2.0], [3.0]])
     """
     if isinstance(coords, Grouping):
         grouping = coords

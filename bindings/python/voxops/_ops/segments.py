@@ -54,7 +54,7 @@ def _reduced(
 
 
 def group_by_index(index: Tensor, size: Ints) -> Grouping:
-    """Sort rows by their group once, for several reductions. Does not wait for the device.
+    """Sort rows by their group once, for several reductions.
 
     Args:
         index: int32 or int64 [N]: each row's group. A row whose group is out of range is dropped.
@@ -62,11 +62,13 @@ def group_by_index(index: Tensor, size: Ints) -> Grouping:
         size: The number of groups, or the grid's D sizes.
 
     Returns:
-        What `reduce_by_index`, `bev_pool` and `rank_in_group` take in place of an index. Its voxels
-        are the groups, empty ones included, and their `coords` have no columns.
+        A `Grouping`, which `reduce_by_index`, `bev_pool` and `rank_in_group` take in place of an
+        index. Its voxels are the groups, empty ones included, and their `coords` have no columns.
 
-    Example:
-        >>> import torch, voxops
+    Waits for the device:
+        No.
+
+    Examples:
         >>> groups = voxops.group_by_index(torch.tensor([2, 0, 2, 7]), 3)
         >>> groups.order.tolist(), groups.offsets.tolist()
         ([1, 0, 2, 3], [0, 1, 1, 3])
@@ -101,21 +103,26 @@ def reduce_by_index(
     *,
     return_winners: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """Reduce the rows of each group, in a fixed order. Does not wait for the device.
+    """Reduce the rows of each group, in a fixed order.
 
     Args:
-        features: Floating [N, C]. Gradients reach them; an extreme's goes to its winner.
-        index: As for `group_by_index`, or a `Grouping`, which is not sorted again.
-        size: As for `group_by_index`. A `Grouping` does not need it.
-        reduce: 'sum', 'mean', 'min' or 'max'. The last two propagate NaN.
-        return_winners: Whether to return the lowest row that attains each minimum or maximum too.
+        features: Floating [N, C]. Gradients reach them, and that of a minimum or a maximum goes to
+            its winner: the lowest row that attains it.
+        index: int32 or int64 [N] or [N, D], as for `group_by_index`. A row whose group is out of
+            range is dropped. A `Grouping` may take its place, and is not sorted again.
+        size: The number of groups, or a grid's D sizes. A `Grouping` does not need it.
+        reduce: "sum", "mean", "min" or "max". The last two propagate NaN.
+        return_winners: Whether to return the winners of "min" or "max" too.
 
     Returns:
-        [size, C], with zeros for an empty group. The winners are int32 [size, C], with -1 there.
+        [groups, C], with zeros for an empty group. With `return_winners` it is followed by the
+        winners, int32 [groups, C], with -1 for an empty group.
 
-    Example:
-        >>> import torch, voxops
-        >>> features, index = torch.tensor([[-3.0], [-8.0], [-1.0]]), torch.tensor([0, 2, 0])
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> features, index = torch.tensor([[-3.0], [-8], [-1]]), torch.tensor([0, 2, 0])
         >>> voxops.reduce_by_index(features, index, 3).tolist()
         [[-4.0], [0.0], [-8.0]]
         >>> maxima, winners = voxops.reduce_by_index(features, index, 3, "max", return_winners=True)
@@ -136,22 +143,25 @@ def reduce_by_offsets(
 def reduce_by_offsets(
     features: Tensor, offsets: Tensor, reduce: str = "sum", *, return_winners: bool = False
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """Reduce runs of consecutive rows, which needs no sort. Does not wait for the device.
+    """Reduce runs of consecutive rows, such as the samples of a stacked batch. It needs no sort.
 
     Args:
-        features: Floating [N, C], as for `reduce_by_index`.
-        offsets: int32 or int64 [S + 1]: group s has the rows from offsets[s] up to, not including,
-            offsets[s + 1]. They are clamped to [0, N], and a row in no group is dropped. If they
-            descend, the result is unspecified.
-        reduce: As for `reduce_by_index`.
-        return_winners: As for `reduce_by_index`.
+        features: Floating [N, C]. Gradients reach them, as for `reduce_by_index`.
+        offsets: int32 or int64 [M + 1]: group m has the rows `offsets[m]:offsets[m + 1]`. They are
+            clamped to [0, N], and a row in no group is dropped. If they descend, the result is
+            unspecified.
+        reduce: "sum", "mean", "min" or "max". The last two propagate NaN.
+        return_winners: Whether to return the lowest row that attains each minimum or maximum too.
 
     Returns:
-        [S, C], with zeros for an empty group. The winners are rows of `features`, or -1.
+        [M, C], with zeros for an empty group. With `return_winners` it is followed by int32 [M, C]:
+        rows of `features`, or -1 for an empty group.
 
-    Example:
-        >>> import torch, voxops
-        >>> features = torch.tensor([[1.0], [3.0], [8.0]])
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> features = torch.tensor([[1.0], [3], [8]])
         >>> voxops.reduce_by_offsets(features, torch.tensor([0, 0, 2, 3]), "mean").tolist()
         [[0.0], [2.0], [8.0]]
     """
@@ -166,15 +176,17 @@ def rank_in_group(index: Tensor | Grouping, size: Ints | None = None) -> Tensor:
     """Number the rows of each group from 0, in row order.
 
     Args:
-        index: As for `reduce_by_index`.
-        size: As for `reduce_by_index`. If a tensor comes without it, any value that is not negative
-            names a group, and the call waits for the device. Otherwise it does not.
+        index: int32 or int64 [N] or [N, D], or a `Grouping`, as for `reduce_by_index`.
+        size: The number of groups, or a grid's D sizes. If an index [N] comes without it, any value
+            that is not negative names a group, however large it is.
 
     Returns:
-        int32 [N], with -1 for a dropped row.
+        int32 [N]: each row's place in its group, or -1 for a dropped row.
 
-    Example:
-        >>> import torch, voxops
+    Waits for the device:
+        Only if `index` is a tensor and there is no `size`.
+
+    Examples:
         >>> voxops.rank_in_group(torch.tensor([7, 3, 7, -1, 7])).tolist()
         [0, 0, 1, -1, 2]
     """
@@ -188,19 +200,22 @@ def rank_in_group(index: Tensor | Grouping, size: Ints | None = None) -> Tensor:
 
 
 def bev_pool(features: Tensor, cells: Tensor | Grouping, shape: Ints) -> Tensor:
-    """Sum features into the cells of a bird's-eye-view canvas. Does not wait for the device.
+    """Sum features into the cells of a bird's-eye-view canvas.
 
     Args:
         features: Floating [N, C]. Gradients reach them.
         cells: int32 or int64 [N, 1 + D]: each row's sample, and then its cell. A row outside the
-            canvas is dropped. Or `group_by_index(cells, shape)`, which is not sorted again.
-        shape: (B, *grid), with the grid's D sizes.
+            canvas is dropped. The result of `group_by_index(cells, shape)` may take their place,
+            and is not sorted again.
+        shape: `(B, *grid)`: the number of samples, and then the grid's D sizes.
 
     Returns:
-        Contiguous [B, C, *grid], with zeros in empty cells.
+        Contiguous `[B, C, *grid]`, with zeros in empty cells.
 
-    Example:
-        >>> import torch, voxops
+    Waits for the device:
+        No.
+
+    Examples:
         >>> features, cells = torch.tensor([[4.0], [5.0]]), torch.tensor([[0, 1, 2], [0, 1, 2]])
         >>> voxops.bev_pool(features, cells, (1, 2, 3)).tolist()
         [[[[0.0, 0.0, 0.0], [0.0, 0.0, 9.0]]]]

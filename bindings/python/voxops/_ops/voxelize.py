@@ -15,16 +15,28 @@ Clouds = Tensor | Sequence[Tensor]
 
 
 class Voxels(NamedTuple):
-    """Voxels in order of their first point, and so sample by sample."""
+    """The result of `hard_voxelize`, for N points in M voxels.
+
+    The voxels come in the order of their first points, and so sample by sample.
+
+    Attributes:
+        points: [M, max_points, C]: each voxel's first points, padded with zeros.
+        coords: [M, 3] as (z, y, x), or for a batch [M, 4] as (sample, z, y, x).
+        counts: int32 [M]: how many points each voxel kept.
+        point_to_slot: int32 [N]: each point's row in `points.flatten(0, 1)`, or -1 if it was not
+            kept.
+
+    Examples:
+        >>> cloud = torch.tensor([[0.25, 0, 0], [0.75, 0, 0]])
+        >>> voxels = voxops.hard_voxelize(cloud, 1.0, [0, 0, 0, 4, 4, 2], max_points=5)
+        >>> (voxels.points.sum(1) / voxels.counts[:, None]).tolist()  # Each voxel's mean.
+        [[0.5, 0.0, 0.0]]
+    """
 
     points: Tensor
-    """[M, max_points, C]: each voxel's first points, padded with zeros."""
     coords: Tensor
-    """[M, 3] as (z, y, x), or for a batch [M, 4] as (sample, z, y, x)."""
     counts: Tensor
-    """int32 [M]: the points kept."""
     point_to_slot: Tensor
-    """int32 [N]: each point's row in `points.flatten(0, 1)`, or -1 if it was not kept."""
 
 
 def _join(points: Clouds) -> tuple[Tensor, list[int] | None]:
@@ -48,13 +60,28 @@ def dynamic_voxelize(
     *,
     coord_dtype: torch.dtype = torch.int32,
 ) -> Tensor:
-    """Give each point its cell (z, y, x), or -1 three times if it is outside or not finite.
+    """Give each point its cell on a bounded grid, in the order (z, y, x).
+
+    The grid has `round((max - min) / size)` cells along each axis, and a point lies in the cell
+    `floor((point - min) / size)`.
 
     Args:
-        points: A floating [N, C] with x, y and z first. A list of them is a batch, whose cells are
-            concatenated and gain a leading sample column.
-        voxel_size: One size, or x, y and z.
-        point_range: The three minima, then the three maxima.
+        points: Floating [N, C], with x, y and z first. A list of such clouds is a batch.
+        voxel_size: The side of a cell: one number, or those along x, y and z.
+        point_range: The bounds of the grid: (min x, min y, min z, max x, max y, max z).
+        coord_dtype: `torch.int32` or `torch.int64`.
+
+    Returns:
+        [N, 3] as (z, y, x). For a batch it is [N, 4] as (sample, z, y, x), one cloud after another.
+        A point that is outside the grid or not finite gets -1 for z, y and x.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> cloud = torch.tensor([[3.5, 2.5, 0.5], [9.0, 0.0, 0.0]])
+        >>> voxops.dynamic_voxelize(cloud, 1.0, [0, 0, 0, 4, 4, 2]).tolist()
+        [[0, 2, 3], [-1, -1, -1]]
     """
     joined, sample_sizes = _join(points)
     sizes, bounds = as_floats("voxel_size", voxel_size), as_floats("point_range", point_range)
@@ -72,9 +99,31 @@ def hard_voxelize(
     *,
     coord_dtype: torch.dtype = torch.int32,
 ) -> Voxels:
-    """Keep the first `max_points` points of the first `max_voxels` voxels of each sample.
+    """Copy the first points of each voxel of a bounded grid into a padded tensor.
 
-    The first three arguments are those of `dynamic_voxelize`. Gradients reach the kept points.
+    The grid is that of `dynamic_voxelize`. A point that is outside it or not finite is dropped.
+
+    Args:
+        points: Floating [N, C], with x, y and z first. A list of such clouds is a batch. Gradients
+            reach the points that are kept.
+        voxel_size: The side of a cell: one number, or those along x, y and z.
+        point_range: The bounds of the grid: (min x, min y, min z, max x, max y, max z).
+        max_points: The most points to keep in a voxel.
+        max_voxels: The most voxels to keep of each sample, or None for all. Once there are so many,
+            later points still fill the voxels that exist.
+        coord_dtype: `torch.int32` or `torch.int64`.
+
+    Returns:
+        A `Voxels` with a row for each of the M voxels, in the order of their first points.
+
+    Waits for the device:
+        Once, to learn M.
+
+    Examples:
+        >>> cloud = torch.tensor([[1.5, 0.5, 0.5], [3.0, 2, 1], [1.2, 0.1, 0.3], [1.9, 0.9, 0.9]])
+        >>> voxels = voxops.hard_voxelize(cloud, 1.0, [0, 0, 0, 4, 4, 2], max_points=2)
+        >>> voxels.points.shape, voxels.coords.tolist(), voxels.counts.tolist()
+        (torch.Size([2, 2, 3]), [[0, 0, 1], [1, 2, 3]], [2, 1])
     """
     joined, sample_sizes = _join(points)
     sizes, bounds = as_floats("voxel_size", voxel_size), as_floats("point_range", point_range)

@@ -17,24 +17,35 @@ from voxops._runtime.tbb import load_tbb
 
 @dataclass(frozen=True)
 class Backend:
-    """A backend as it is now."""
+    """Describes a backend, as it was when `backends` or `load_backend` was called.
+
+    Attributes:
+        name: Its name, such as "cpu" or "cuda".
+        state: "loaded", "on_request", "not_built" or "failed".
+        reason: Why it is not loaded, and what to do about it. It is empty if it is loaded.
+        path: The file of its module. It is empty if it was not built.
+        impls: The names of the kernels that it registered.
+        slots: Each (device, impl) for which a call would now run its kernel.
+        any_device: Whether it serves any device that `load_backend` names, as the portable backend
+            does.
+
+    Examples:
+        >>> cpu = voxops.backends()["cpu"]
+        >>> cpu.state, "unique_rows_impl" in cpu.impls
+        ('loaded', True)
+    """
 
     name: str
     state: str
-    """'loaded', 'on_request', 'not_built' or 'failed'."""
     reason: str
-    """Why it is not loaded, and what to do about it. Empty if it is."""
     path: str
-    """Of its module. Empty if it was not built."""
     impls: tuple[str, ...]
-    """The kernels that it registered."""
     slots: tuple[tuple[str, str], ...] = ()
-    """Each (device, impl) for which a call would now run its kernel."""
     any_device: bool = False
-    """Whether it serves any device that `load_backend` names, as the portable backend does."""
 
     @property
     def loaded(self) -> bool:
+        """Whether its state is "loaded"."""
         return self.state == "loaded"
 
 
@@ -51,22 +62,41 @@ def _describe(backend: extension.Backend) -> Backend:
 
 
 def backends() -> dict[str, Backend]:
-    """Every known backend by name, those that are absent included."""
+    """List every known backend, including those that are absent.
+
+    Returns:
+        A `Backend` for each name. The `reason` of one that is not loaded says what to do about it.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> voxops.backends()["cpu"].loaded
+        True
+    """
     return {backend.name: _describe(backend) for backend in extension.backends()}
 
 
 def load_backend(
     name_or_path: str | os.PathLike[str], device: torch.device | str | None = None
 ) -> Backend:
-    """Load a backend by name, or from the path of its module. Loading twice does nothing.
+    """Load a backend that does not load by itself. Loading one twice does nothing.
 
     Args:
-        device: For a backend that serves any device, such as "portable": the kind of device whose
-            empty slots it shall fill. A kernel of the device's own backend takes precedence,
+        name_or_path: A name that `backends` lists, or the path of a backend's module.
+        device: For a backend that serves any device, such as "portable": the kind of device that it
+            shall serve, such as "xpu". A kernel of the device's own backend takes precedence,
             whichever of the two is loaded first.
 
     Returns:
         The backend as it now is.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> voxops.load_backend("cpu").state
+        'loaded'
     """
     target = str(name_or_path if isinstance(name_or_path, str) else Path(name_or_path).absolute())
     if device is None:

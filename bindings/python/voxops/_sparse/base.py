@@ -47,20 +47,25 @@ class FeatureRows(Arithmetic):
 
     @property
     def C(self) -> Tensor:
-        """[N, 1 + D]: the sample, then the position. Editing it changes nothing else."""
+        """The coordinates: each row's sample, and then its position along the D axes.
+
+        They are this object's own copy, so editing them changes no map and no other tensor.
+        """
         return self._remembered("C", lambda: (self._copy_coordinates(), None))[0]
 
     @property
     def F(self) -> Tensor:
-        """[N, channels]."""
+        """The features, with a row for each row of `C`. `features` is another name for them."""
         return self._F
 
     @property
     def D(self) -> int:
+        """The number of axes of space. `dimension` is another name for it."""
         return self.coordinate_manager.D
 
     @property
     def coordinates(self) -> Tensor:
+        """Another name for `C`."""
         return self.C
 
     @property
@@ -72,21 +77,26 @@ class FeatureRows(Arithmetic):
 
     @property
     def shape(self) -> torch.Size:
+        """The shape of the features."""
         return self._F.shape
 
     @property
     def dtype(self) -> torch.dtype:
+        """The dtype of the features."""
         return self._F.dtype
 
     @property
     def device(self) -> torch.device:
+        """The device of the features and the coordinates."""
         return self._F.device
 
     @property
     def requires_grad(self) -> bool:
+        """Whether the features require a gradient."""
         return self._F.requires_grad
 
     def get_device(self) -> int:
+        """Return the number of the device, or -1 for the CPU."""
         return self._F.get_device()
 
     @overload
@@ -94,13 +104,14 @@ class FeatureRows(Arithmetic):
     @overload
     def size(self, dim: int) -> int: ...
     def size(self, dim: int | None = None) -> torch.Size | int:
+        """Return the shape of the features, or their size along the axis `dim`."""
         return self._F.shape if dim is None else self._F.size(dim)
 
     def __len__(self) -> int:
         return len(self._F)
 
     def with_features(self: Rows, features: Tensor) -> Rows:
-        """Other features on the same rows."""
+        """Return a new object on the same rows, with `features` [rows, any number of channels]."""
         if not isinstance(features, Tensor):
             raise TypeError(f"features must be a tensor, got {type(features).__name__}")
         check_rows(features, self._F)
@@ -122,6 +133,7 @@ class FeatureRows(Arithmetic):
 
     @property
     def decomposition_permutations(self) -> list[Tensor]:
+        """For each sample from 0 to the largest, the int64 numbers of its rows, ascending."""
         order, starts = self._sorted_by_sample()
         own = order.clone()
         return [own[start:end] for start, end in pairwise(starts)]
@@ -130,15 +142,18 @@ class FeatureRows(Arithmetic):
 
     @property
     def decomposed_coordinates(self) -> list[Tensor]:
+        """For each sample from 0 to the largest, its coordinates [rows, D] without the sample."""
         coordinates = self.C
         return [coordinates[rows, 1:] for rows in self.decomposition_permutations]
 
     @property
     def decomposed_features(self) -> list[Tensor]:
+        """For each sample from 0 to the largest, its features [rows, C]."""
         return [self._F.index_select(0, rows) for rows in self.decomposition_permutations]
 
     @property
     def decomposed_coordinates_and_features(self) -> tuple[list[Tensor], list[Tensor]]:
+        """`decomposed_coordinates` and `decomposed_features`, as a pair."""
         return self.decomposed_coordinates, self.decomposed_features
 
     def _rows_at(self, batch_index: int) -> Tensor:
@@ -147,12 +162,15 @@ class FeatureRows(Arithmetic):
         return order[starts[sample] : starts[sample + 1]]
 
     def coordinates_and_features_at(self, batch_index: int) -> tuple[Tensor, Tensor]:
+        """Return `coordinates_at` and `features_at` of the sample `batch_index`, as a pair."""
         return self.coordinates_at(batch_index), self.features_at(batch_index)
 
     def coordinates_at(self, batch_index: int) -> Tensor:
+        """Return the coordinates [rows, D] of the sample `batch_index`, without its number."""
         return self.C[self._rows_at(batch_index), 1:]
 
     def features_at(self, batch_index: int) -> Tensor:
+        """Return the features [rows, C] of the sample `batch_index`."""
         return self._F.index_select(0, self._rows_at(batch_index))
 
     # As for a torch tensor, these leave the object as it is.
@@ -162,40 +180,53 @@ class FeatureRows(Arithmetic):
         raise NotImplementedError
 
     def to(self: Rows, *arguments: Any, **options: Any) -> Rows:
-        """As `Tensor.to` for the features. Another device gets a copy of the manager."""
+        """Return a new object whose features are `F.to(*arguments, **options)`.
+
+        On another device it gets a copy of the manager, so tensors that are moved one by one no
+        longer share one.
+        """
         return self._with_moved(self._F.to(*arguments, **options))
 
     def clone(self: Rows) -> Rows:
+        """Return a new object on the same rows, with a copy of the features."""
         return self._with_moved(self._F.clone())
 
     def cpu(self: Rows) -> Rows:
+        """Return a new object on the CPU, as `to` does."""
         return self.to("cpu")
 
     def cuda(
         self: Rows, device: torch.device | int | str | None = None, non_blocking: bool = False
     ) -> Rows:
+        """Return a new object on a GPU. `device` and `non_blocking` are as for `Tensor.cuda`."""
         return self._with_moved(self._F.cuda(device, non_blocking))
 
     def half(self: Rows) -> Rows:
+        """Return a new object with float16 features."""
         return self.to(torch.float16)
 
     def bfloat16(self: Rows) -> Rows:
+        """Return a new object with bfloat16 features."""
         return self.to(torch.bfloat16)
 
     # As in MinkowskiEngine, these change the object.
 
     def requires_grad_(self, requires_grad: bool = True) -> None:
+        """Set `requires_grad` of the features, in place."""
         self._F.requires_grad_(requires_grad)
 
     def detach(self) -> Any:
+        """Detach the features and return this object. Unlike in torch, **it is changed**."""
         self._F = self._F.detach()
         return self
 
     def double(self) -> Any:
+        """Make the features float64 and return this object. Unlike in torch, **it is changed**."""
         self._F = self._F.double()
         return self
 
     def float(self) -> Any:
+        """Make the features float32 and return this object. Unlike in torch, **it is changed**."""
         self._F = self._F.float()
         return self
 

@@ -19,11 +19,39 @@ from voxops._sparse.tensor import SparseTensor
 
 
 class TensorField(PointRows):
-    """Features on floating points [N, 1 + D], in input order and with any duplicates.
+    """Holds features `F` [N, C] on points `C` [N, 1 + D], in input order and with any repeats.
 
-    Give `coordinates`, or the `coordinate_field_map_key` and the manager of another field. That key
-    is opaque. The points keep their precision, and `C` shows them as float32 unless one lies
-    beyond 2^24. `allocator_type` and `minkowski_algorithm` have no effect.
+    `sparse` puts the points into voxels, and `SparseTensor.slice` brings a result back to them.
+    Arithmetic works as for a `SparseTensor`, but two fields must have the same points.
+
+    The points keep their precision, and get no gradient. `C` shows them as float32, or as float64
+    if a float64 or integer point lies beyond 2^24, where float32 would merge neighbouring cells.
+
+    Args:
+        features: [N, C]. Gradients reach them.
+        coordinates: Floating or integer [N, 1 + D] on the same device: each point's sample, and
+            then its position divided by the voxel size. They are copied.
+        tensor_stride: A label: one number, or one for each axis. `sparse` takes its own.
+        coordinate_field_map_key: The key of another field with N points, in place of `coordinates`.
+        coordinate_manager: The manager that shall get the maps of its voxels. The default is a new
+            one.
+        quantization_mode: How `sparse` merges the points of a voxel. By default it takes their
+            mean.
+        allocator_type: It is MinkowskiEngine's, and has no effect.
+        minkowski_algorithm: It is MinkowskiEngine's, and has no effect.
+        requires_grad: If given, whether the features shall require a gradient.
+        device: If given, where to move the features and the coordinates.
+
+    Waits for the device:
+        Not when it is built. `sparse`, `splat`, `inverse_mapping` and splitting by sample do, and
+        so does the first read of `C` for float64 or integer points.
+
+    Examples:
+        >>> points = torch.tensor([[0, 0.2], [0, 3.5], [0, 0.7]])  # Sample, x.
+        >>> field = voxops.TensorField(torch.tensor([[1.0], [8], [3]]), points)
+        >>> x = field.sparse()
+        >>> x.C.tolist(), x.slice(field).F.tolist()
+        ([[0, 0], [0, 3]], [[2.0], [8.0], [2.0]])
     """
 
     @opaque
@@ -83,12 +111,16 @@ class TensorField(PointRows):
 
     @property
     def coordinate_field_map_key(self) -> FieldKey:
+        """An opaque key that stands for its points. Keys are equal if their points are."""
         return self._field_key
 
     coordinate_key = coordinate_field_map_key
 
     def inverse_mapping(self, sparse_tensor_map_key: CoordinateMapKey) -> Tensor:
-        """int64 [N]: each point's row in that map, which must hold them all."""
+        """Return int64 [N]: each point's row in the map `sparse_tensor_map_key`.
+
+        Every point must lie in one of its voxels.
+        """
         return self.coordinate_manager._rows_holding(
             sparse_tensor_map_key, self._field_key._cells()
         )
@@ -100,7 +132,18 @@ class TensorField(PointRows):
         coordinate_map_key: CoordinateMapKey | None = None,
         quantization_mode: QuantizationMode | None = None,
     ) -> SparseTensor:
-        """The voxels floor(point / stride) * stride on a new map, or on the given one."""
+        """Put the points into voxels.
+
+        Args:
+            tensor_stride: The side of a voxel: one number, or one for each axis. A point gets the
+                coordinates `floor(point / tensor_stride) * tensor_stride`.
+            coordinate_map_key: A map to use in place of a new one. Every point must lie in one of
+                its voxels, and a voxel without a point gets zeros.
+            quantization_mode: How to merge the points of a voxel, if not as the field says.
+
+        Returns:
+            A sparse tensor with features [M, C], of the same manager.
+        """
         mode, manager = quantization_mode or self.quantization_mode, self.coordinate_manager
         if coordinate_map_key is not None:
             inverse = self.inverse_mapping(coordinate_map_key)
@@ -110,7 +153,10 @@ class TensorField(PointRows):
         return SparseTensor(self._F, self._field_key._cells(stride), stride, None, manager, mode)
 
     def splat(self) -> SparseTensor:
-        """The adjoint of interpolation, on the 2^D corners of every point at tensor stride 1."""
+        """Share each point's features out among the 2^D cells around it, by its nearness to each.
+
+        This is the adjoint of interpolation. It returns a sparse tensor of tensor stride 1.
+        """
         manager = self.coordinate_manager
         features, key = interpolation.splat(manager, self._coordinates, self._F)
         mode = QuantizationMode.SPLAT_LINEAR_INTERPOLATION

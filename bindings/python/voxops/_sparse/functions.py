@@ -29,7 +29,23 @@ def listed(arguments: Sequence[Any]) -> list[Any]:
 
 
 def cat(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
-    """Join the channels of sparse tensors on one map, or of fields on the same points."""
+    """Join the channels of sparse tensors on one map, or of fields on the same points.
+
+    Args:
+        *sparse_tensors: Sparse tensors or fields with features [N, C1], [N, C2] and so on, or one
+            list of them.
+
+    Returns:
+        A tensor of the same kind and on the same rows, with features [N, C1 + C2 + ...].
+
+    Waits for the device:
+        No, except to compare the points of fields that were built apart from each other.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [5]]), torch.tensor([[0, 0], [0, 1]]))
+        >>> voxops.cat(x, 2 * x).F.tolist()
+        [[1.0, 2.0], [5.0, 10.0]]
+    """
     if has_torch_function(operands := listed(sparse_tensors)):  # As when torch.fx traces.
         return cast(Rows, handle_torch_function(cat, operands, *operands))
     first, features = features_on_one_map(sparse_tensors)
@@ -49,7 +65,25 @@ def _channels_last(grid: Tensor, format: str | None) -> Tensor:
 def to_sparse(
     x: Tensor, format: str | None = None, *, device: torch.device | str | None = None
 ) -> SparseTensor:
-    """The cells of a grid that have a non-zero channel. `format` is like "BCXX" or "BXXC"."""
+    """Turn the cells of a dense grid that have a non-zero channel into a sparse tensor.
+
+    Args:
+        x: The grid [B, C, X1, ..., XD]. Gradients reach the cells that are kept.
+        format: The order of the axes, if it is another: "B" first, then one "C" among an "X" for
+            each axis of space. A channels-last image is "BXXC".
+        device: Where to put the result. The default is the grid's device.
+
+    Returns:
+        A sparse tensor with features [N, C], whose rows are in row-major order.
+
+    Waits for the device:
+        Yes, to learn N.
+
+    Examples:
+        >>> x = voxops.to_sparse(torch.tensor([[[0.0, 3, 0, 4]]]))
+        >>> x.C.tolist(), x.F.tolist()
+        ([[0, 1], [0, 3]], [[3.0], [4.0]])
+    """
     grid = _channels_last(x, format)
     cells = (grid != 0).any(-1).nonzero()
     return SparseTensor(grid[cells.unbind(1)], cells.int(), device=device)
@@ -79,7 +113,23 @@ def dense_coordinates(shape: Sequence[int]) -> Tensor:
 
 
 def to_sparse_all(dense_tensor: Tensor, coordinates: Tensor | None = None) -> SparseTensor:
-    """Every cell of a [B, C, X1, ...] grid. `coordinates` may be its `dense_coordinates`."""
+    """Turn every cell of a dense grid into a row of a sparse tensor, zeros included.
+
+    Args:
+        dense_tensor: The grid [B, C, X1, ..., XD]. Gradients reach it.
+        coordinates: int32 [N, 1 + D]: all cells in row-major order, such as the `C` of an earlier
+            result. Passing them saves listing the cells again.
+
+    Returns:
+        A sparse tensor with features [N, C], where N is the number of cells in all samples.
+
+    Waits for the device:
+        Yes, to make the map.
+
+    Examples:
+        >>> voxops.to_sparse_all(torch.tensor([[[0.0, 3]]])).C.tolist()
+        [[0, 0], [0, 1]]
+    """
     features = _channels_last(dense_tensor, None).flatten(0, -2)
     cells = dense_coordinates(dense_tensor.shape) if coordinates is None else coordinates
     return SparseTensor(features, cells, device=features.device)

@@ -7,10 +7,25 @@ from voxops._runtime.opaque import opaque_methods
 
 @opaque_methods
 class CoordinateMapKey:
-    """Names a set of coordinates in a `CoordinateManager`. Keys compare by stride and id.
+    """Names a map in a `CoordinateManager`.
 
-    `CoordinateMapKey(tensor_stride, string_id)` names one. `CoordinateMapKey(1 + D)` is unset, for
-    an operator to fill. A key that a manager gave out keeps its map alive.
+    You rarely build one: take the `coordinate_map_key` of a sparse tensor. Keys are equal if their
+    tensor strides and ids are. A key that a manager gave out keeps its map alive, and any other
+    manager refuses it.
+
+    Args:
+        tensor_stride: The map's tensor stride, as a list of D numbers. As in MinkowskiEngine, a
+            single int is the number of columns, 1 + D, and makes a key that is not set, for an
+            operator to fill.
+        string_id: The id, which tells maps of one tensor stride apart.
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.ones(1, 1), torch.tensor([[0, 3, 5]]))
+        >>> voxops.pool(x, 2, 2).coordinate_map_key == voxops.CoordinateMapKey([2, 2])
+        True
     """
 
     __slots__ = ("_adopted", "_carried", "_columns", "_key")
@@ -38,9 +53,11 @@ class CoordinateMapKey:
         return self._key
 
     def is_key_set(self) -> bool:
+        """Return whether the key names a map yet."""
         return self._key is not None
 
     def set_key(self, tensor_stride: Ints, string_id: str = "") -> None:
+        """Make the key name the map with this `tensor_stride`, of D numbers, and `string_id`."""
         stride = as_ints("tensor_stride", tensor_stride)
         if len(stride) != self._columns - 1:
             raise ValueError(f"tensor_stride must hold {self._columns - 1} values, got {stride}")
@@ -51,12 +68,15 @@ class CoordinateMapKey:
         self._key, self._columns, self._carried = other._key, other._columns, other._carried
 
     def get_key(self) -> tuple[list[int], str]:
+        """Return the tensor stride and the id."""
         return self._native.tensor_stride, self._native.id
 
     def get_tensor_stride(self) -> list[int]:
+        """Return the tensor stride, as a list of D numbers."""
         return self._native.tensor_stride
 
     def get_coordinate_size(self) -> int:
+        """Return the number of columns of the map's coordinates, which is 1 + D."""
         return self._columns
 
     def _arguments(self) -> tuple[Any, ...]:

@@ -31,10 +31,31 @@ def _field(key: object) -> FieldKey:
 
 @opaque_methods
 class CoordinateManager(Maps):
-    """Owns sets of distinct int32 coordinates (sample, x1, ..., xD), called maps, on one device,
-    and caches what is derived from them. The tensors that it returns are the caller's own.
+    """Owns maps on one device, and caches the maps and neighbour tables that derive from them.
 
-    The arguments after `D` are MinkowskiEngine's, and have no effect.
+    A map is a list of distinct int32 coordinates [N, 1 + D]. A sparse tensor makes a manager by
+    itself, so you need this class only to work on coordinates alone. The tensors that it returns
+    are the caller's own. Threads, streams and forked children may share a manager.
+
+    Args:
+        D: The number of axes of space, from 1 to 15.
+        num_threads: It is MinkowskiEngine's, and has no effect.
+        coordinate_map_type: It is MinkowskiEngine's, and has no effect.
+        allocator_type: It is MinkowskiEngine's, and has no effect.
+        minkowski_algorithm: It is MinkowskiEngine's, and has no effect.
+
+    Waits for the device:
+        A method that makes a new map waits to learn its size, and so does one that returns lists of
+        pairs or of samples. `size` and `get_coordinates` do not.
+
+    Examples:
+        >>> manager = voxops.CoordinateManager(D=1)
+        >>> fine, _ = manager.insert_and_map(torch.tensor([[0, 0], [0, 1], [0, 5]]))
+        >>> coarse = manager.stride(fine, 2)
+        >>> manager.get_coordinates(coarse).tolist()
+        [[0, 0], [0, 4]]
+        >>> manager.neighbors(fine, coarse, kernel=2).tolist()
+        [[0, 1], [-1, 2]]
     """
 
     def __init__(
@@ -52,7 +73,7 @@ class CoordinateManager(Maps):
     # with its keys. The caches are built again.
 
     def to(self, device: torch.device | str) -> "CoordinateManager":
-        """A copy on `device`. Its maps have the same names."""
+        """Return a copy on `device`. Its maps have the same names."""
         moved = CoordinateManager(self.D)
         records = moved_records(self._native.records(), device)
         moved._native = extension.Manager.restore(self.D, records)
@@ -102,7 +123,23 @@ class CoordinateManager(Maps):
         is_transpose: bool = False,
         is_pool: bool = False,
     ) -> dict[int, Tensor]:
-        """For each offset that has pairs, int32 [2, n]: input rows and output rows."""
+        """Return a neighbour table as MinkowskiEngine's lists of pairs. See also `neighbors`.
+
+        Args:
+            in_key: The map of a layer's input.
+            out_key: The map of its output.
+            stride: The layer's stride. It is used only with `is_pool`.
+            kernel_size: The size of the kernel region: one number, or one for each axis.
+            dilation: The factor on its offsets.
+            region_type: A `voxops.minkowski.RegionType`: a cube, a cross or custom offsets.
+            region_offset: The custom offsets [K, D].
+            is_transpose: Whether the input is the coarser map.
+            is_pool: Whether a size that equals the stride means whole cells, as in pooling.
+
+        Returns:
+            For the number of each offset that has n > 0 pairs, int32 [2, n]: their input rows and
+            their output rows.
+        """
         region = RegionType(region_type)._region(kernel_size, dilation, region_offset)
         fine, coarse = (out_key, in_key) if is_transpose else (in_key, out_key)
         steps = extension.per_axis("stride", as_ints("stride", stride), self.D)
@@ -122,23 +159,34 @@ class CoordinateManager(Maps):
     get_kernel_map = kernel_map
 
     def stride_map(self, in_key: KeyOrStride, stride_key: KeyOrStride) -> tuple[Tensor, Tensor]:
-        """The int64 rows of the finer map, ascending, and the rows of their parents."""
+        """Relate the rows of the map `in_key` to their voxels in the coarser map `stride_key`.
+
+        It returns two int64 vectors: the rows that lie in such a voxel, ascending, and the row of
+        that voxel.
+        """
         parents = self._native.locate(self._unwrap(stride_key), self._coordinates(in_key))
         rows = (parents >= 0).nonzero()[:, 0]
         return rows, parents[rows].long()
 
     def origin_map(self, key: KeyOrStride) -> tuple[Tensor, list[Tensor]]:
-        """The map's samples, ascending, and the int64 rows of each sample from 0 to the largest."""
+        """Return the samples of the map `key`, ascending, and a list of each sample's rows.
+
+        The list has an int64 vector for every sample from 0 to the largest.
+        """
         samples = self._native.coordinates(self._native.origin(self._unwrap(key)))[:, 0]
         return samples.clone(), rows_per_sample(self._coordinates(key)[:, 0])
 
     def number_of_unique_batch_indices(self) -> int:
+        """Return the number of samples that have a row in any map."""
         return self.size(self.origin())
 
     def union_map(
         self, in_keys: Sequence[CoordinateMapKey], out_key: CoordinateMapKey
     ) -> list[Tensor]:
-        """Set `out_key` to the union. Returns int64 [2, n] per input: its rows, union rows."""
+        """Set `out_key` to the union of the maps `in_keys`.
+
+        For each of those maps it returns int64 [2, N]: its rows, and their rows in the union.
+        """
         key, places = self._unite(in_keys)
         out_key._become(key)
         return [torch.stack([torch.arange(p.shape[0], device=p.device), p]) for p in places]
@@ -146,7 +194,11 @@ class CoordinateManager(Maps):
     def interpolation_map_weight(
         self, key: CoordinateMapKey, samples: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each corner that is in the map: its int32 row, the point, and its weight."""
+        """List the voxels of the map `key` around the floating points `samples` [N, 1 + D].
+
+        It returns three vectors, with an entry for each pair of a point and a voxel that is
+        present: the voxel's int32 row, the point's int32 row, and the weight.
+        """
         check_tensors(samples=samples)
         no_channels = samples.new_empty(self.size(key), 0)
         _, corners, weights = extension.interpolate(
@@ -160,7 +212,10 @@ class CoordinateManager(Maps):
     def insert_field(
         self, coordinates: Tensor, tensor_stride: Ints = 1, string_id: str = ""
     ) -> FieldKey:
-        """The key of these floating points [N, 1 + D]. The other arguments have no effect."""
+        """Return a field's key for the floating points `coordinates` [N, 1 + D].
+
+        `tensor_stride` and `string_id` have no effect.
+        """
         check_tensors(coordinates=coordinates)
         if coordinates.dim() != 2 or coordinates.shape[1] != 1 + self.D:
             raise ValueError(
@@ -169,12 +224,17 @@ class CoordinateManager(Maps):
         return FieldKey(coordinates)
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: FieldKey) -> Tensor:
+        """Return the points [N, 1 + D] of the field whose key is `coords_key_or_tensor_strides`."""
         return _field(coords_key_or_tensor_strides)._shown()
 
     def field_to_sparse_insert_and_map(
         self, field_map_key: FieldKey, sparse_tensor_stride: Ints, sparse_tensor_string_id: str = ""
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
-        """`insert_and_map` of the points' voxels."""
+        """Call `insert_and_map` on the voxels of the field `field_map_key`.
+
+        The new map has the tensor stride `sparse_tensor_stride` and the id
+        `sparse_tensor_string_id`.
+        """
         stride = extension.per_axis(
             "tensor_stride", as_ints("tensor_stride", sparse_tensor_stride), self.D
         )
@@ -185,7 +245,11 @@ class CoordinateManager(Maps):
     def field_to_sparse_map(
         self, field_map_key: FieldKey, sparse_map_key: CoordinateMapKey
     ) -> tuple[Tensor, Tensor]:
-        """For the points that lie in a voxel of the map: its int64 row, and their own."""
+        """Find the points of the field `field_map_key` in the map `sparse_map_key`.
+
+        It returns two int64 vectors, with an entry for each point that lies in a voxel: the voxel's
+        row, and the point's.
+        """
         found = self._native.locate(self._unwrap(sparse_map_key), _field(field_map_key)._cells())
         points = (found >= 0).nonzero()[:, 0]
         return found[points].long(), points
@@ -193,26 +257,31 @@ class CoordinateManager(Maps):
     def get_field_to_sparse_map(
         self, field_map_key: FieldKey, sparse_map_key: CoordinateMapKey
     ) -> tuple[Tensor, Tensor]:
-        """The first point of each voxel that has one, and each point's voxel. Both are int64."""
+        """Relate the field `field_map_key` to the map `sparse_map_key`, which holds all its points.
+
+        It returns two int64 vectors: the first point of each voxel that has one, and each point's
+        voxel.
+        """
         voxels = self._rows_holding(sparse_map_key, _field(field_map_key)._cells())
         return first_points(voxels, self.size(sparse_map_key))[1].long(), voxels
 
     def exists_field_to_sparse(
         self, field_map_key: FieldKey, sparse_map_key: CoordinateMapKey
     ) -> bool:
-        """Whether every point lies in a voxel of the map."""
+        """Return whether each point of `field_map_key` lies in a voxel of `sparse_map_key`."""
         points = self.field_to_sparse_map(field_map_key, sparse_map_key)[1]
         return len(points) == len(field_map_key._points)
 
     def field_to_sparse_keys(self, field_map_key: FieldKey) -> list[CoordinateMapKey]:
-        """The maps with a grid whose voxels hold every point."""
+        """Return the keys of the maps whose voxels hold every point of `field_map_key`."""
         keys = [self._wrap(key) for key in self._native.living_keys() if key.tensor_stride[0] > 0]
         return [key for key in keys if self.exists_field_to_sparse(field_map_key, key)]
 
     def origin_field(self) -> CoordinateMapKey:
+        """Another name for `origin()`."""
         return self.origin()
 
     def origin_field_map(self, key: FieldKey) -> tuple[Tensor, list[Tensor]]:
-        """`origin_map`, for points."""
+        """Do what `origin_map` does, for the points of the field whose key is `key`."""
         samples = _field(key)._cells()[:, 0]
         return samples.unique(), rows_per_sample(samples)

@@ -59,20 +59,32 @@ class Maps:
         *,
         coords_key_or_tensor_strides: KeyOrStride | None = None,
     ) -> Tensor:
-        """int32 [N, 1 + D]. A tensor stride stands for the key with that stride and no id."""
+        """Return the coordinates of the map `key`, as int32 [N, 1 + D].
+
+        A tensor stride stands for the key with that stride and an empty id.
+        `coords_key_or_tensor_strides` is MinkowskiEngine's name for the argument.
+        """
         return self._coordinates(_either("key", key, coords_key_or_tensor_strides)).clone()
 
     def size(
         self, key: KeyOrStride | None = None, *, coordinate_map_key: KeyOrStride | None = None
     ) -> int:
+        """Return how many rows the map has whose key is `key` or `coordinate_map_key`."""
         return self._coordinates(_either("key", key, coordinate_map_key)).shape[0]
 
     def insert_and_map(
         self, coordinates: Tensor, tensor_stride: Ints = 1, string_id: str = ""
     ) -> tuple[CoordinateMapKey, tuple[Tensor, Tensor]]:
-        """A new map of the distinct rows, with the (index, inverse) of `voxops.unique_rows`.
+        """Make a map of the distinct rows, in order of first occurrence.
 
-        It lives as long as the manager.
+        Args:
+            coordinates: int32 or int64 [N, 1 + D].
+            tensor_stride: Their spacing: one number, or one for each axis. It only labels them.
+            string_id: The map's id. If that is taken, the map gets another.
+
+        Returns:
+            The key, and the pair (index, inverse) that `unique_rows` gives. The map lives as long
+            as the manager.
         """
         stride = as_ints("tensor_stride", tensor_stride)
         key, index, inverse = self._native.insert(coordinates, stride, string_id)
@@ -95,27 +107,50 @@ class Maps:
         *,
         coordinate_map_key: CoordinateMapKey | None = None,
     ) -> CoordinateMapKey:
-        """The map floored to `stride` times its tensor stride."""
+        """Floor a map to a coarser grid. Its rows come in order of first occurrence.
+
+        Args:
+            key: The map.
+            stride: The factor on its tensor stride: one number, or one for each axis.
+            string_id: An id for the new map.
+            coordinate_map_key: MinkowskiEngine's name for `key`.
+
+        Returns:
+            The key of the coarser map. Every route to one tensor stride gives the same key.
+        """
         fine = self._unwrap(_either("key", key, coordinate_map_key))
         return self._wrap(self._native.stride(fine, as_ints("stride", stride), string_id))
 
     def expand(
         self, key: CoordinateMapKey, kernel: Kernel, stride: Ints = 1, *, transposed: bool = False
     ) -> CoordinateMapKey:
-        """Every cell of the strided grid whose window holds a row of the map.
+        """Make the map of every cell whose window holds a row of another map.
 
-        If `transposed`, every row plus every offset, on the finer grid.
+        Args:
+            key: That other map.
+            kernel: The kernel region: the size of a cube, or a `KernelRegion`.
+            stride: How many times coarser the new grid is, or if transposed how many times finer.
+            transposed: Whether to take every row plus every offset instead.
+
+        Returns:
+            The new key. Its rows are ordered by the row that reaches them, and then by offset.
         """
         region, steps = as_region(kernel)._native, as_ints("stride", stride)
         return self._wrap(self._native.expand(self._unwrap(key), region, steps, transposed))
 
     def prune(self, key: CoordinateMapKey, mask: Tensor) -> tuple[CoordinateMapKey, Tensor]:
-        """The map of the rows where `mask` is true, and those rows."""
+        """Make the map of the rows of the map `key` where `mask`, bool [N], is true.
+
+        It returns the new key, and the kept rows in their order as an int64 vector.
+        """
         kept, index = self._native.prune(self._unwrap(key), mask)
         return self._wrap(kept), index
 
     def union(self, keys: Sequence[CoordinateMapKey]) -> tuple[CoordinateMapKey, list[Tensor]]:
-        """The map of all their rows, grouped by sample, and where each map's rows went."""
+        """Make the map of all rows of the maps `keys`, by sample and then by first occurrence.
+
+        It returns the new key, and for each of the maps int64 [N]: where its rows went.
+        """
         key, rows = self._unite(keys)
         return key, [places.clone() for places in rows]
 
@@ -125,15 +160,26 @@ class Maps:
         return self._wrap(key), rows
 
     def origin(self, key: CoordinateMapKey | None = None) -> CoordinateMapKey:
-        """The map with a row (sample, 0, ..., 0) for each sample of `key`, or else of any map."""
+        """Return the key of the map with one row (sample, 0, ..., 0) for each sample, ascending.
+
+        The samples are those of the map `key`, or without it those of all maps.
+        """
         return self._wrap(self._native.origin(None if key is None else self._unwrap(key)))
 
     def neighbors(
         self, fine: KeyOrStride, coarse: KeyOrStride, kernel: Kernel, *, reverse: bool = False
     ) -> Tensor:
-        """int32 [coarse rows, K]: the row of `fine` at each of the kernel's offsets, or -1.
+        """Return the neighbour table between two maps.
 
-        With `reverse`, [fine rows, K]: the row of `coarse` that sees it at that offset.
+        Args:
+            fine: The map that is read, such as that of a convolution's input.
+            coarse: The map whose rows the windows stand on. It may be the same map.
+            kernel: The kernel region: the size of a cube, or a `KernelRegion`.
+            reverse: Whether to give the table from the side of `fine`.
+
+        Returns:
+            int32 [coarse rows, K]: the row of `fine` at each offset, or -1. With `reverse` it is
+            [fine rows, K]: the row of `coarse` that sees this row at that offset, or -1.
         """
         keys = self._unwrap(fine), self._unwrap(coarse)
         return self._native.kernel_map(*keys, as_region(kernel)._native, reverse).clone()

@@ -7,17 +7,32 @@ from voxops._sparse.region import KernelRegion
 
 
 class QuantizationMode(Enum):
-    """What happens to the features of points that share a voxel."""
+    """Says what happens to the features of points that share a voxel.
+
+    The names are MinkowskiEngine's.
+
+    Attributes:
+        RANDOM_SUBSAMPLE: The features of the first point are kept. Nothing is random here.
+        UNWEIGHTED_AVERAGE: Their mean is taken.
+        UNWEIGHTED_SUM: Their sum is taken.
+        NO_QUANTIZATION: It is an error for two points to share a voxel.
+        MAX_POOL: Their maximum is taken.
+        SPLAT_LINEAR_INTERPOLATION: It marks the result of `TensorField.splat`, and otherwise acts
+            as `NO_QUANTIZATION`.
+
+    Examples:
+        >>> features, coords = torch.tensor([[1.0], [5]]), torch.tensor([[0, 2], [0, 2]])
+        >>> mode = voxops.QuantizationMode.UNWEIGHTED_SUM
+        >>> voxops.SparseTensor(features, coords, quantization_mode=mode).F.tolist()
+        [[6.0]]
+    """
 
     RANDOM_SUBSAMPLE = 0
-    """The first point's are kept."""
     UNWEIGHTED_AVERAGE = 1
     UNWEIGHTED_SUM = 2
     NO_QUANTIZATION = 3
-    """No two points may share one."""
     MAX_POOL = 4
     SPLAT_LINEAR_INTERPOLATION = 5
-    """As NO_QUANTIZATION."""
 
 
 class NumberedEnum(Enum):

@@ -11,9 +11,19 @@ from voxops._runtime.opaque import opaque_methods
 
 @opaque_methods
 class KernelRegion:
-    """The cells that a kernel covers. Make one with `cube`, `cross` or `custom`.
+    """The K offsets at which a convolution or a pooling reads, in the order of the weight.
 
-    A single size or dilation serves every axis.
+    Make one with `cube`, `cross` or `custom`, and pass it as `kernel`. An operator multiplies the
+    offsets by the tensor stride of its finer side.
+
+    Waits for the device:
+        No. A region lies on the host.
+
+    Examples:
+        >>> voxops.KernelRegion.cube(2).offsets(2).tolist()
+        [[0, 0], [1, 0], [0, 1], [1, 1]]
+        >>> voxops.KernelRegion.cross(3, dilation=2).offsets(2).tolist()
+        [[0, 0], [2, 0], [-2, 0], [0, 2], [0, -2]]
     """
 
     def __init__(self, _kind: str, _shape: list[Any], _dilation: list[int], /) -> None:
@@ -22,22 +32,30 @@ class KernelRegion:
 
     @staticmethod
     def cube(size: Ints, dilation: Ints = 1) -> "KernelRegion":
-        """The first axis varies fastest. An odd size is centred; an even one runs from 0 up."""
+        """Return all offsets of a cube, with the first axis varying fastest.
+
+        An odd `size` is centred, and an even one runs from 0 up. `dilation` multiplies the offsets.
+        Each is one number, or one for each axis.
+        """
         return KernelRegion("cube", as_ints("kernel_size", size), as_ints("dilation", dilation))
 
     @staticmethod
     def cross(size: Ints, dilation: Ints = 1) -> "KernelRegion":
-        """The centre, then for each axis +1 to +r and -r to -1. Sizes are odd."""
+        """Return the centre, and then for each axis the offsets +1 to +r and -r to -1.
+
+        `size` is 2r + 1, and `dilation` multiplies the offsets. Each is one number, or one for each
+        axis.
+        """
         return KernelRegion("cross", as_ints("kernel_size", size), as_ints("dilation", dilation))
 
     @staticmethod
     def custom(offsets: Sequence[Sequence[int]] | Array, dilation: Ints = 1) -> "KernelRegion":
-        """The rows of a [K, D] matrix, in their order."""
+        """Return the rows of `offsets`, an integer matrix [K, D], in order and times `dilation`."""
         rows = [as_ints("each of the kernel's offsets", row) for row in offsets]
         return KernelRegion("custom", rows, as_ints("dilation", dilation))
 
     def offsets(self, dimension: int) -> Tensor:
-        """int32 [K, dimension], dilated, in units of the tensor stride."""
+        """Return the dilated offsets for `dimension` axes, as int32 [K, dimension] on the CPU."""
         if dimension < 1:
             raise ValueError(f"dimension must be positive, got {dimension}")
         flat = self._native.offsets([1] * dimension)

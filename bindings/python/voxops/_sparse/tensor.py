@@ -22,12 +22,49 @@ Field = TypeVar("Field", bound=PointRows)
 
 
 class SparseTensor(FeatureRows):
-    """Features on distinct integer coordinates.
+    """Holds features `F` [M, C] on voxels, whose distinct int32 coordinates are `C` [M, 1 + D].
 
-    Give `coordinates` [N, 1 + D], or the key and the manager of an existing map. Rows keep their
-    order of first occurrence, and `quantization_mode` merges those that repeat; `unique_index` and
-    `inverse_mapping` then relate them to the input. `tensor_stride` only labels the coordinates.
-    `allocator_type` and `minkowski_algorithm` have no effect.
+    Give either `coordinates`, or the key and the manager of a map that exists. The rows keep their
+    order of first occurrence, and those that repeat are merged.
+
+    `+`, `-`, `*`, `/` and `**` work on the features, with a number, a torch tensor, or a sparse
+    tensor of the same manager. If that one has other rows, the result lies on the union of both,
+    and a missing row counts as 0.
+
+    Args:
+        features: [N, C]. Gradients reach them.
+        coordinates: int32 or int64 [N, 1 + D] on the same device: each row's sample, and then its
+            cell. They are copied. Floating coordinates are floored, with a warning.
+        tensor_stride: The spacing of the coordinates: one number, or one for each axis. It only
+            labels them, and does not move them.
+        coordinate_map_key: The key of a map with N rows, in place of `coordinates`.
+        coordinate_manager: The manager that has the map, or shall get it. The default is a new one.
+            Sparse tensors can be combined only if they share a manager.
+        quantization_mode: How to merge rows with equal coordinates. By default the first is kept.
+        allocator_type: It is MinkowskiEngine's, and has no effect.
+        minkowski_algorithm: It is MinkowskiEngine's, and has no effect.
+        requires_grad: If given, whether the features shall require a gradient.
+        device: If given, where to move the features and the coordinates.
+
+    Attributes:
+        coordinate_map_key: The key of its map.
+        coordinate_manager: The manager that has its map.
+        quantization_mode: How its rows were merged.
+        unique_index: int64 [M]: the first input row of each voxel. Only a tensor that was built
+            from coordinates has it.
+        inverse_mapping: int64 [N]: the voxel of each input row. Only such a tensor has it, too.
+
+    Waits for the device:
+        If it is built from coordinates, to learn M. Converting it, slicing it and splitting it by
+        sample wait too, and so does arithmetic that makes a union.
+
+    Examples:
+        >>> coords = torch.tensor([[0, 4, 2], [1, 0, 0], [0, 4, 2]])  # Sample, x, y.
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [2], [3]]), coords)
+        >>> x.C.tolist(), x.F.tolist(), x.inverse_mapping.tolist()
+        ([[0, 4, 2], [1, 0, 0]], [[1.0], [2.0]], [0, 1, 0])
+        >>> x.dense()[0].shape
+        torch.Size([2, 1, 5, 3])
     """
 
     coordinate_map_key: CoordinateMapKey
@@ -98,10 +135,12 @@ class SparseTensor(FeatureRows):
 
     @property
     def coordinate_key(self) -> CoordinateMapKey:
+        """Another name for `coordinate_map_key`."""
         return self.coordinate_map_key
 
     @property
     def tensor_stride(self) -> list[int]:
+        """The spacing of the coordinates along each of the D axes."""
         return self.coordinate_map_key.get_tensor_stride()
 
     def _with_moved(self, features: Tensor) -> "SparseTensor":
@@ -120,9 +159,17 @@ class SparseTensor(FeatureRows):
         min_coordinate: Ints | None = None,
         contract_stride: bool = True,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The grid [B, C, X1, ..., XD], the coordinate of its first cell, and the tensor stride.
+        """Write the features into a dense grid, with zeros in the empty cells.
 
-        It starts at `min_coordinate`, or at 0, and is just large enough unless `shape` is given.
+        Args:
+            shape: The grid's shape [B, C, X1, ..., XD]. By default it is just large enough.
+            min_coordinate: The coordinates of its first cell: one multiple of the tensor stride, or
+                one for each axis. The default is 0. A row below it is an error.
+            contract_stride: Whether a cell of the grid is a whole tensor stride wide.
+
+        Returns:
+            The grid [B, C, X1, ..., XD], the coordinates of its first cell as int32 [1, D], and the
+            tensor stride as int32 [D]. The last two lie on the CPU.
         """
         return dense.to_grid(self, self.coordinate_map_key, shape, min_coordinate, contract_stride)
 
@@ -132,7 +179,18 @@ class SparseTensor(FeatureRows):
         max_coords: Ints | None = None,
         contract_coords: bool = True,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """A torch COO tensor [B, X1, ..., XD, C], its first cell, and the tensor stride."""
+        """Convert it to a COO tensor of torch.
+
+        Args:
+            min_coords: The coordinates of the first cell: one multiple of the tensor stride, or one
+                for each axis. The default is the least along each axis.
+            max_coords: The same for the last cell, which is included.
+            contract_coords: Whether to divide the coordinates by the tensor stride.
+
+        Returns:
+            The COO tensor [B, X1, ..., XD, C], its first cell as int32 [D], and the tensor stride
+            as int32 [D]. The last two lie on the CPU.
+        """
         return dense.to_coo(self, self.tensor_stride, min_coords, max_coords, contract_coords)
 
     @overload
@@ -140,8 +198,15 @@ class SparseTensor(FeatureRows):
     @overload
     def slice(self, X: "SparseTensor") -> Any: ...
     def slice(self, X: "PointRows | SparseTensor") -> Any:
-        """A `TensorField` that gives each point of a field, or each input row of a sparse tensor,
-        its voxel's features."""
+        """Give each point the features of its voxel, which undoes a voxelization.
+
+        Args:
+            X: A field of N points, or a sparse tensor that was built from N rows of coordinates.
+                Each of them must lie in a voxel of this tensor.
+
+        Returns:
+            A `TensorField` with features [N, C].
+        """
         return self._slice(X, keep_own=False)
 
     @overload
@@ -149,7 +214,7 @@ class SparseTensor(FeatureRows):
     @overload
     def cat_slice(self, X: "SparseTensor") -> Any: ...
     def cat_slice(self, X: "PointRows | SparseTensor") -> Any:
-        """`slice`, followed by the points' own features."""
+        """Do what `slice` does, and append the channels that `X` has itself."""
         return self._slice(X, keep_own=True)
 
     def _slice(self, source: "PointRows | SparseTensor", keep_own: bool) -> Any:
@@ -175,9 +240,17 @@ class SparseTensor(FeatureRows):
         )
 
     def features_at_coordinates(self, query_coordinates: Tensor) -> Tensor:
-        """[M, channels]: multilinear interpolation at floating points [M, 1 + D].
+        """Interpolate the features multilinearly between the 2^D voxels around each point.
 
-        A corner that is absent counts as 0. Gradients reach the features and the points.
+        A voxel that is absent counts as 0. Gradients reach the features and the points. The call
+        waits for the device, to check that the points are finite.
+
+        Args:
+            query_coordinates: Floating [N, 1 + D]: each point's sample, and then its position in
+                the units of the coordinates.
+
+        Returns:
+            [N, C].
         """
         return self._interpolate(query_coordinates)[0]
 
@@ -185,7 +258,7 @@ class SparseTensor(FeatureRows):
         return interpolate(self.coordinate_manager, self.coordinate_map_key, self._F, points)
 
     def interpolate(self, X: Field) -> Field:
-        """`features_at_coordinates` at the points of a `TensorField`, as a field."""
+        """Return `features_at_coordinates` at the points of the field `X`, as a field."""
         if not isinstance(X, PointRows):
             raise TypeError(f"X must be a TensorField, got {type(X).__name__}")
         return X._sibling(self.features_at_coordinates(X._coordinates))

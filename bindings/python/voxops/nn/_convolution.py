@@ -57,6 +57,11 @@ class ConvolutionBase(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self, is_transpose: bool | None = None) -> None:
+        """Draw the weight and the bias anew, uniformly within 1 / sqrt(fan) of 0.
+
+        The fan is K times the input channels, or the output channels if `is_transpose`, which by
+        default follows the layer's kind.
+        """
         by_outputs = self.is_transpose if is_transpose is None else is_transpose
         channels = self.out_channels if by_outputs else self.in_channels
         fan = self.kernel_volume * (channels if self._is_channelwise else channels // self.groups)
@@ -91,17 +96,107 @@ class ConvolutionBase(nn.Module):
 
 
 class Convolution(ConvolutionBase):
-    """`voxops.convolve` with a learned `kernel` and `bias`."""
+    """Applies `voxops.convolve` with a learned weight.
+
+    The parameters are MinkowskiEngine's. The weight is named `kernel`, and is
+    [K, in_channels / groups, out_channels], without the first axis if K and the stride are 1.
+    `bias` is [1, out_channels].
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: The number of channels of the output.
+        kernel: The kernel region: the size of a cube (one number, or one for each axis), or a
+            `KernelRegion`.
+        stride: How many times coarser the output's grid is: one number, or one for each axis.
+        kernel_size: Another name for the size of a cube, as in torch. Give it or `kernel`.
+        dilation: The factor on the offsets of a cube. A `KernelRegion` has its own.
+        dimension: The number of axes of space, D.
+        groups: The number of groups of channels that are convolved apart from each other.
+        bias: Whether to learn a bias. Unlike in torch, there is none by default.
+        expand_coordinates: Whether to output every cell whose window holds an input.
+
+    Call:
+        It takes a sparse tensor `x` with features [N, in_channels], and optionally a `target` as
+        for `voxops.convolve`. It returns a sparse tensor with features [M, out_channels].
+
+    Waits for the device:
+        Only to make a map, as `voxops.convolve` does.
+
+    Examples:
+        >>> coords = torch.tensor([[0, 0, 0, 0], [0, 1, 0, 0], [0, 5, 0, 0]])
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), coords)
+        >>> y = voxops.nn.Convolution(4, 16, kernel=2, stride=2)(x)
+        >>> y.shape, y.tensor_stride
+        (torch.Size([2, 16]), [2, 2, 2])
+    """
 
 
 class ConvolutionTranspose(ConvolutionBase):
-    """`voxops.convolve_transpose` with a learned `kernel` and `bias`."""
+    """Applies `voxops.convolve_transpose` with a learned weight.
+
+    Its parameters `kernel` and `bias` are shaped like those of `nn.Convolution`.
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: The number of channels of the output.
+        kernel: The kernel region: the size of a cube (one number, or one for each axis), or a
+            `KernelRegion`.
+        stride: How many times finer the output's grid is: one number, or one for each axis.
+        kernel_size: Another name for the size of a cube, as in torch. Give it or `kernel`.
+        dilation: The factor on the offsets of a cube. A `KernelRegion` has its own.
+        dimension: The number of axes of space, D.
+        groups: The number of groups of channels that are convolved apart from each other.
+        bias: Whether to learn a bias. Unlike in torch, there is none by default.
+        expand_coordinates: Whether to output every cell that an offset reaches, in place of the
+            rows that the input was strided from.
+
+    Call:
+        It takes a sparse tensor `x` with features [N, in_channels], and optionally a `target` as
+        for `voxops.convolve_transpose`. It returns a sparse tensor with features [M, out_channels].
+
+    Waits for the device:
+        Only to make a map, as `voxops.convolve_transpose` does.
+
+    Examples:
+        >>> coords = torch.tensor([[0, 0, 0, 0], [0, 1, 0, 0], [0, 5, 0, 0]])
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), coords)
+        >>> y = voxops.nn.ConvolutionTranspose(4, 8, kernel=2, stride=2)(voxops.pool(x, 2, 2))
+        >>> y.shape, y.coordinate_map_key == x.coordinate_map_key
+        (torch.Size([3, 8]), True)
+    """
 
     is_transpose = True
 
 
 class ChannelwiseConvolution(ConvolutionBase):
-    """A convolution of each channel by itself. `kernel` is [K, channels]."""
+    """Convolves each channel by itself, which is also called a depthwise convolution.
+
+    The weight is named `kernel`, and is [K, channels]. `bias` is [1, channels].
+
+    Args:
+        channels: The number of channels of the input and of the output.
+        kernel: The kernel region: the size of a cube (one number, or one for each axis), or a
+            `KernelRegion`.
+        stride: How many times coarser the output's grid is: one number, or one for each axis.
+        kernel_size: Another name for the size of a cube, as in torch. Give it or `kernel`.
+        dilation: The factor on the offsets of a cube. A `KernelRegion` has its own.
+        dimension: The number of axes of space, D.
+        bias: Whether to learn a bias.
+
+    Call:
+        It takes a sparse tensor `x` with features [N, channels], and optionally a `target` as for
+        `voxops.convolve`. It returns a sparse tensor with features [M, channels].
+
+    Waits for the device:
+        Only to make a map, as `voxops.convolve` does.
+
+    Examples:
+        >>> coords = torch.tensor([[0, 0, 0, 0], [0, 1, 0, 0], [0, 5, 0, 0]])
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), coords)
+        >>> layer = voxops.nn.ChannelwiseConvolution(4, kernel=3)
+        >>> layer.kernel.shape, layer(x).shape
+        (torch.Size([27, 4]), torch.Size([3, 4]))
+    """
 
     _is_channelwise = True
 

@@ -21,7 +21,30 @@ _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 
 
 class FusedConvolution(nn.Module):
-    """relu(convolution(x) + residual) in one kernel. `fuse_for_inference` makes these."""
+    """Computes `relu(convolution(x) + residual)` in one kernel.
+
+    `nn.fuse_for_inference` makes these layers, after folding a batch norm into the convolution.
+
+    Args:
+        convolution: Any of the three sparse convolution layers.
+        relu: Whether to apply ReLU at the end.
+
+    Call:
+        It takes a sparse tensor `x` with features [N, in_channels], and optionally a `residual` to
+        add. It returns a sparse tensor with features [M, out_channels]. The sum shares the kernel
+        if the residual is a sparse tensor on the rows of `x` and the convolution keeps those rows.
+
+    Waits for the device:
+        Only to make a map, as the convolution or the sum would.
+
+    Examples:
+        >>> coords = torch.tensor([[0, 0, 0, 0], [0, 1, 0, 0], [0, 5, 0, 0]])
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), coords)
+        >>> layer = voxops.nn.Convolution(4, 4, kernel=3)
+        >>> fused = voxops.nn.FusedConvolution(layer, relu=True)
+        >>> torch.allclose(fused(x, x).F, (layer(x) + x).F.relu(), atol=1e-6)
+        True
+    """
 
     def __init__(self, convolution: ConvolutionBase, relu: bool) -> None:
         super().__init__()
@@ -149,11 +172,26 @@ def _fused(module: nn.Module, graphs: Graphs, reach: float = 0) -> nn.Module:
 
 
 def fuse_for_inference(model: nn.Module) -> nn.Module:
-    """A frozen copy of `model` in eval mode, in which each convolution also does the batch norm,
-    residual sum and ReLU that follow it.
+    """Fold the batch norm, the residual sum and the ReLU after each convolution into it.
 
-    It traces with `torch.fx`. A module that cannot be traced stays as it is, and the children
-    that it only calls are fused. Load the weights first: the copy's state dict has other keys.
+    It traces the model with `torch.fx`. A module that cannot be traced stays as it is, and the
+    children that it only calls are still fused.
+
+    Args:
+        model: Any module. It may take and return sparse tensors. Load its weights first, since the
+            copy's state dict has other keys.
+
+    Returns:
+        A frozen copy of the model in eval mode, which is called in the same way.
+
+    Waits for the device:
+        The copy waits where the model does.
+
+    Examples:
+        >>> nn = voxops.nn
+        >>> model = torch.nn.Sequential(nn.Convolution(4, 8, 3), nn.BatchNorm(8), nn.ReLU())
+        >>> [type(layer).__name__ for layer in nn.fuse_for_inference(model).children()]
+        ['FusedConvolution']
     """
     model = copy.deepcopy(model).requires_grad_(False).eval()
     graphs: Graphs = {}

@@ -56,14 +56,50 @@ def normalize(
 
 
 class BatchNorm1d(nn.BatchNorm1d):
-    """torch's, which on a GPU normalises [N, C] in one kernel each way."""
+    """A `torch.nn.BatchNorm1d` that, on a GPU, normalises [N, C] in one kernel each way.
+
+    It has the arguments and the state dict of torch's. For a sparse tensor, use `nn.BatchNorm`.
+
+    Call:
+        It takes a plain tensor `input` [N, C], or any other that torch's takes, and returns a
+        tensor of the same shape.
+
+    Waits for the device:
+        No, unless it trains with a `momentum` of None, for which torch reads the count of batches.
+
+    Examples:
+        >>> voxops.nn.BatchNorm1d(1)(torch.tensor([[1.0], [5]])).round().tolist()
+        [[-1.0], [1.0]]
+    """
 
     def forward(self, input: Tensor) -> Tensor:
         return normalize(self, input)
 
 
 class BatchNorm(nn.Module):
-    """The batch norm in `bn`, over all rows of a sparse tensor or a field."""
+    """Normalises each channel over all rows of a sparse tensor or a field, whatever their sample.
+
+    Its parameters and statistics are those of its child `bn`, which is an `nn.BatchNorm1d`.
+
+    Args:
+        num_features: The number of channels C.
+        eps: It is added to the variance before the square root is taken.
+        momentum: The share of each batch in the running statistics, or None for their plain mean.
+        affine: Whether to learn a scale and a shift [C].
+        track_running_stats: Whether to keep running statistics, for eval mode.
+
+    Call:
+        It takes a sparse tensor or a field `input` with features [N, C], and returns one of the
+        same kind on the same rows.
+
+    Waits for the device:
+        No, unless it trains with a `momentum` of None, for which torch reads the count of batches.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [5]]), torch.tensor([[0, 0], [1, 0]]))
+        >>> voxops.nn.BatchNorm(1)(x).F.round().tolist()
+        [[-1.0], [1.0]]
+    """
 
     _inner: type[nn.BatchNorm1d] = BatchNorm1d
 
@@ -86,7 +122,23 @@ class BatchNorm(nn.Module):
 
 
 class InstanceNorm(nn.Module):
-    """`voxops.instance_norm`, times `weight` [1, C], plus `bias` [1, C]."""
+    """Applies `voxops.instance_norm`, and then a learned `weight` [1, C] and `bias` [1, C].
+
+    Args:
+        num_features: The number of channels C.
+        eps: It is added to the variance before the square root is taken.
+
+    Call:
+        It takes a sparse tensor `input` with features [N, C], and returns one on the same rows.
+
+    Waits for the device:
+        At the first call on a map, to learn its samples.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.tensor([[1.0], [5]]), torch.tensor([[0, 0], [0, 1]]))
+        >>> voxops.nn.InstanceNorm(1)(x).F.tolist()
+        [[-1.0], [1.0]]
+    """
 
     def __init__(self, num_features: int, eps: float = 1e-8) -> None:
         super().__init__()
@@ -96,6 +148,7 @@ class InstanceNorm(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Set the weight to ones and the bias to zeros."""
         nn.init.ones_(self.weight)
         nn.init.zeros_(self.bias)
 

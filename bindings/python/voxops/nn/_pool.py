@@ -20,7 +20,28 @@ class _Windowed(nn.Module):
 
 
 class Pooling(_Windowed):
-    """`voxops.pool` with fixed settings."""
+    """Applies `voxops.pool` with fixed settings.
+
+    Args:
+        kernel: The kernel region: the size of a cube (one number, or one for each axis), or a
+            `KernelRegion`.
+        stride: How many times coarser the output's grid is: one number, or one for each axis.
+        reduce: "sum", "mean" or "max".
+        kernel_size: Another name for the size of a cube, as in torch. Give it or `kernel`.
+        dilation: The factor on the offsets of a cube. A `KernelRegion` has its own.
+
+    Call:
+        It takes a sparse tensor `x` with features [N, C], and optionally a `target` as for
+        `voxops.pool`. It returns a sparse tensor with features [M, C].
+
+    Waits for the device:
+        Only to make a map, as `voxops.pool` does.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), torch.tensor([[0, 0], [0, 1], [0, 5]]))
+        >>> voxops.nn.Pooling(kernel=2, stride=2, reduce="max")(x).C.tolist()
+        [[0, 0], [0, 4]]
+    """
 
     def __init__(
         self,
@@ -38,7 +59,30 @@ class Pooling(_Windowed):
 
 
 class PoolingTranspose(_Windowed):
-    """`voxops.pool_transpose` with fixed settings."""
+    """Applies `voxops.pool_transpose` with fixed settings.
+
+    Args:
+        kernel: The kernel region: the size of a cube (one number, or one for each axis), or a
+            `KernelRegion`.
+        stride: How many times finer the output's grid is: one number, or one for each axis.
+        reduce: "sum" or "mean".
+        kernel_size: Another name for the size of a cube, as in torch. Give it or `kernel`.
+        dilation: The factor on the offsets of a cube. A `KernelRegion` has its own.
+        expand_coordinates: Whether to output every cell that a window reaches, in place of the rows
+            that the input was strided from.
+
+    Call:
+        It takes a sparse tensor `x` with features [N, C], and optionally a `target` as for
+        `voxops.pool_transpose`. It returns a sparse tensor with features [M, C].
+
+    Waits for the device:
+        Only to make a map, as `voxops.pool_transpose` does.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), torch.tensor([[0, 0], [0, 1], [0, 5]]))
+        >>> voxops.nn.PoolingTranspose(kernel=2, stride=2)(voxops.pool(x, 2, 2)).C.tolist()
+        [[0, 0], [0, 1], [0, 5]]
+    """
 
     def __init__(
         self,
@@ -60,7 +104,23 @@ class PoolingTranspose(_Windowed):
 
 
 class GlobalPooling(nn.Module):
-    """`voxops.global_pool` with a fixed reduction."""
+    """Applies `voxops.global_pool` with a fixed reduction.
+
+    Args:
+        reduce: "sum", "mean" or "max".
+
+    Call:
+        It takes a sparse tensor or a field `x` with features [N, C], and returns a sparse tensor
+        with features [B, C]: a row for each sample that has any.
+
+    Waits for the device:
+        At the first call on a map, to learn its samples. For a field it waits at every call.
+
+    Examples:
+        >>> x = voxops.SparseTensor(torch.ones(3, 4), torch.tensor([[0, 0], [0, 1], [0, 5]]))
+        >>> voxops.nn.GlobalPooling("sum")(x).F.tolist()
+        [[3.0, 3.0, 3.0, 3.0]]
+    """
 
     def __init__(self, reduce: str = "mean") -> None:
         super().__init__()

@@ -56,9 +56,25 @@ class _Normalize(torch.autograd.Function):
 
 
 class SyncBatchNorm1d(BatchNorm1d):
-    """While training in a process group, normalises [N, C] by the statistics of all its ranks.
+    """An `nn.BatchNorm1d` that, in distributed training, uses the statistics of all ranks.
 
-    Every rank must call it, with no rows if it has none.
+    It has the arguments and the state dict of `torch.nn.BatchNorm1d`, and works on any device.
+    Every rank must call it, with no rows if it has none. Across ranks it has first derivatives
+    only.
+
+    Attributes:
+        process_group: The ranks that share their statistics, or None for all.
+
+    Call:
+        It takes a plain tensor `input` [N, C], and returns [N, C].
+
+    Waits for the device:
+        Across ranks, only as far as the process group's all-reduce does. Otherwise it is an
+        `nn.BatchNorm1d`.
+
+    Examples:
+        >>> voxops.nn.SyncBatchNorm1d(1)(torch.tensor([[1.0], [5]])).round().tolist()
+        [[-1.0], [1.0]]
     """
 
     process_group: Any = None
@@ -94,7 +110,31 @@ class SyncBatchNorm1d(BatchNorm1d):
 
 
 class SyncBatchNorm(BatchNorm):
-    """A `BatchNorm` whose `bn` is a `SyncBatchNorm1d`. Their state dicts are the same."""
+    """An `nn.BatchNorm` that, in distributed training, uses the statistics of all ranks.
+
+    Its child `bn` is an `nn.SyncBatchNorm1d`, and its state dict is that of `nn.BatchNorm`.
+
+    Args:
+        num_features: The number of channels C.
+        eps: It is added to the variance before the square root is taken.
+        momentum: The share of each batch in the running statistics, or None for their plain mean.
+        affine: Whether to learn a scale and a shift [C].
+        track_running_stats: Whether to keep running statistics, for eval mode.
+        process_group: The ranks that share their statistics, or None for all.
+
+    Call:
+        It takes a sparse tensor or a field `input` with features [N, C], and returns one of the
+        same kind on the same rows. Every rank must call it, with no rows if it has none.
+
+    Waits for the device:
+        As `nn.SyncBatchNorm1d` does.
+
+    Examples:
+        >>> model = torch.nn.Sequential(voxops.nn.BatchNorm(4))
+        >>> model = voxops.nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        >>> isinstance(model[0], voxops.nn.SyncBatchNorm)
+        True
+    """
 
     _inner = SyncBatchNorm1d
 
@@ -112,7 +152,11 @@ class SyncBatchNorm(BatchNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, module: nn.Module, process_group: Any = None) -> nn.Module:
-        """Replace every `BatchNorm` in `module`. The new layers keep its parameters and buffers."""
+        """Replace every `nn.BatchNorm` in `module` by this class, and return the module.
+
+        The new layers keep the parameters and the buffers, and share their statistics within
+        `process_group`.
+        """
         if not isinstance(module, BatchNorm):
             for name, child in module.named_children():
                 module.add_module(name, cls.convert_sync_batchnorm(child, process_group))

@@ -17,7 +17,7 @@ class _OnGrid(nn.Module):
 
     @property
     def grid_shape(self) -> tuple[int, int, int]:
-        """The cells along z, y and x, which is the order of the coordinates."""
+        """The numbers of cells along z, y and x, which is the order of the coordinates."""
         x, y, z = extension.grid_cells(self.voxel_size, self.point_range)
         return z, y, x
 
@@ -26,14 +26,51 @@ class _OnGrid(nn.Module):
 
 
 class DynamicVoxelization(_OnGrid):
-    """`voxops.dynamic_voxelize` on a fixed grid."""
+    """Applies `voxops.dynamic_voxelize` on a fixed grid.
+
+    Args:
+        voxel_size: The side of a cell: one number, or those along x, y and z.
+        point_range: The bounds of the grid: (min x, min y, min z, max x, max y, max z).
+
+    Call:
+        It takes floating `points` [N, C] with x, y and z first, and returns int32 [N, 3] as (z, y,
+        x). For a list of clouds it returns [N, 4] as (sample, z, y, x).
+
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> layer = voxops.nn.DynamicVoxelization(1.0, [0, 0, 0, 8, 4, 2])
+        >>> layer.grid_shape, layer(torch.tensor([[3.5, 2.5, 0.5]])).tolist()
+        ((2, 4, 8), [[0, 2, 3]])
+    """
 
     def forward(self, points: Clouds) -> Tensor:
         return dynamic_voxelize(points, self.voxel_size, self.point_range)
 
 
 class Voxelization(_OnGrid):
-    """`voxops.hard_voxelize` on a fixed grid. `max_voxels` may be a (training, evaluation) pair."""
+    """Applies `voxops.hard_voxelize` on a fixed grid.
+
+    Args:
+        voxel_size: The side of a cell: one number, or those along x, y and z.
+        point_range: The bounds of the grid: (min x, min y, min z, max x, max y, max z).
+        max_points: The most points to keep in a voxel.
+        max_voxels: The most voxels to keep of each sample, or None for all. A pair gives one limit
+            for training and another for eval mode.
+
+    Call:
+        It takes floating `points` [N, C] with x, y and z first, or a list of such clouds. It
+        returns a `Voxels`.
+
+    Waits for the device:
+        Once, to learn the number of voxels.
+
+    Examples:
+        >>> layer = voxops.nn.Voxelization(1.0, [0, 0, 0, 8, 4, 2], max_points=5)
+        >>> layer(torch.tensor([[3.5, 2.5, 0.5], [3.1, 2.2, 0.0]])).counts.tolist()
+        [2]
+    """
 
     def __init__(
         self,
