@@ -19,7 +19,7 @@ SOURCE_DIRS := registry ops backends bindings tests examples benchmarks
 sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)')
 
 .PHONY: demo test test-packaging test-frameworks test-sanitized compile-cuda lint tidy format \
-	install refresh clean
+	docs install refresh clean
 
 demo: install  ## Run the operators on a generated street. ARGS="scan.ply --device cuda" for yours.
 	python -m voxops demo $(ARGS)
@@ -75,6 +75,10 @@ tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
 		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \
 		-I $(CURDIR)/backends/cuda -I $(BUILD)/include
 CUDA_ROOT = $(or $(CUDA_HOME),$(realpath $(dir $(shell command -v nvcc))..))
+
+docs: export NO_MKDOCS_2_WARNING := 1
+docs: $(VENV)/docs.txt  ## Build the manual into build/site. A broken link is an error.
+	mkdocs build --strict
 
 format: $(VENV)/check.txt
 	clang-format -i $(foreach type,h cpp cuh cu,$(call sources,$(type)))

@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint test demo, tidy, test-packaging, test-frameworks, test-sanitized]
+        targets: [lint docs test demo, tidy, test-packaging, test-frameworks, test-sanitized]
     env:
       WERROR: "ON"
     steps:
