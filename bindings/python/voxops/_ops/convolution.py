@@ -73,8 +73,8 @@ def convolve(
             input.
 
     Returns:
-        A sparse tensor with features [M, outputs]. By default its rows are those of `x`, floored to
-        the coarser grid, so with stride 1 they are the same rows.
+        A sparse tensor with features [M, outputs]. By default its rows are those of `x`, rounded
+        down to the coarser grid, so with stride 1 they are the same rows.
 
     Waits for the device:
         Only to make a map: at the first strided or expanding call on the map of `x`, and for a

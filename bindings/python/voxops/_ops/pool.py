@@ -57,8 +57,8 @@ def pool(
             coordinates [M, 1 + D].
 
     Returns:
-        A sparse tensor with features [M, C]. By default its rows are those of `x`, floored to the
-        coarser grid.
+        A sparse tensor with features [M, C]. By default its rows are those of `x`, rounded down to
+        the coarser grid.
 
     Waits for the device:
         Only to make a map: at the first strided call on the map of `x`, and for a target that is

@@ -85,7 +85,7 @@ def load_backend(
     Args:
         name_or_path: A name that `backends` lists, or the path of a backend's module.
         device: For a backend that serves any device, such as "portable": the kind of device that it
-            shall serve, such as "xpu". A kernel of the device's own backend takes precedence,
+            is to serve, such as "xpu". A kernel of the device's own backend takes precedence,
             whichever of the two is loaded first.
 
     Returns:

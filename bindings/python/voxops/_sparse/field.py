@@ -33,13 +33,13 @@ class TensorField(PointRows):
             then its position divided by the voxel size. They are copied.
         tensor_stride: A label: one number, or one for each axis. `sparse` takes its own.
         coordinate_field_map_key: The key of another field with N points, in place of `coordinates`.
-        coordinate_manager: The manager that shall get the maps of its voxels. The default is a new
+        coordinate_manager: The manager that is to get the maps of its voxels. The default is a new
             one.
         quantization_mode: How `sparse` merges the points of a voxel. By default it takes their
             mean.
         allocator_type: It is MinkowskiEngine's, and has no effect.
         minkowski_algorithm: It is MinkowskiEngine's, and has no effect.
-        requires_grad: If given, whether the features shall require a gradient.
+        requires_grad: If given, whether the features should require a gradient.
         device: If given, where to move the features and the coordinates.
 
     Waits for the device:

@@ -107,7 +107,7 @@ class Maps:
         *,
         coordinate_map_key: CoordinateMapKey | None = None,
     ) -> CoordinateMapKey:
-        """Floor a map to a coarser grid. Its rows come in order of first occurrence.
+        """Round a map down to a coarser grid. Its rows come in order of first occurrence.
 
         Args:
             key: The map.

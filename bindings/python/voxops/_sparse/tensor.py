@@ -34,16 +34,16 @@ class SparseTensor(FeatureRows):
     Args:
         features: [N, C]. Gradients reach them.
         coordinates: int32 or int64 [N, 1 + D] on the same device: each row's sample, and then its
-            cell. They are copied. Floating coordinates are floored, with a warning.
+            cell. They are copied. Floating coordinates are rounded down, with a warning.
         tensor_stride: The spacing of the coordinates: one number, or one for each axis. It only
             labels them, and does not move them.
         coordinate_map_key: The key of a map with N rows, in place of `coordinates`.
-        coordinate_manager: The manager that has the map, or shall get it. The default is a new one.
+        coordinate_manager: The manager that has the map, or is to get it. The default is a new one.
             Sparse tensors can be combined only if they share a manager.
         quantization_mode: How to merge rows with equal coordinates. By default the first is kept.
         allocator_type: It is MinkowskiEngine's, and has no effect.
         minkowski_algorithm: It is MinkowskiEngine's, and has no effect.
-        requires_grad: If given, whether the features shall require a gradient.
+        requires_grad: If given, whether the features should require a gradient.
         device: If given, where to move the features and the coordinates.
 
     Attributes:
@@ -55,8 +55,8 @@ class SparseTensor(FeatureRows):
         inverse_mapping: int64 [N]: the voxel of each input row. Only such a tensor has it, too.
 
     Waits for the device:
-        If it is built from coordinates, to learn M. Converting it, slicing it and splitting it by
-        sample wait too, and so does arithmetic that makes a union.
+        If it is built from coordinates, to learn M and to check int64 ones. Converting it, slicing
+        it and splitting it by sample wait too, and so does arithmetic that makes a union.
 
     Examples:
         >>> coords = torch.tensor([[0, 4, 2], [1, 0, 0], [0, 4, 2]])  # Sample, x, y.
