@@ -84,8 +84,6 @@ plugins:
             allow_inspection: false  # The docstrings are read from the source.
             docstring_options:
               returns_multiple_items: false
-              returns_named_value: false
-              warn_missing_types: false
             docstring_section_style: list
             filters: ["!^_"]
             inherited_members: true
@@ -97,4 +95,3 @@ plugins:
             separate_signature: true
             show_root_heading: true
             show_source: false
-            show_attribute_values: false

@@ -51,12 +51,16 @@ def _with_docstrings(text: str, site_path: str) -> str:
     return ENTRY.sub(r"| `\g<name>`", text) + entries
 
 
+def _is_text(path: Path) -> bool:
+    return path.is_file() and b"\0" not in path.read_bytes()
+
+
 def _as_markdown(source: Path) -> str:
     if source.suffix == ".md":
         return source.read_text(encoding="utf-8")
     title = f"# `{source.relative_to(ROOT)}`\n\n"
     if source.is_dir():
-        names = sorted(path.name for path in source.iterdir() if path.is_file())
+        names = sorted(path.name for path in source.iterdir() if _is_text(path))
         return title + "".join(f"- [`{name}`]({source.name}/{name})\n" for name in names)
     return f"{title}````{source.suffix[1:]}\n{source.read_text(encoding='utf-8')}\n````\n"
 
