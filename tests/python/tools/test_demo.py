@@ -1,92 +1,20 @@
-"""The demo, its readers, and the benchmark that shares them."""
+"""The demo, and the benchmark that shares its parts."""
 
+import importlib
 import re
 from pathlib import Path
 
 import matplotlib.image
 import numpy as np
-import plyfile
 import pytest
 
 from voxops.__main__ import main
-from voxops._tools.cli import UsageError
-from voxops._tools.demo.scan_files import load_scan
 from voxops._tools.demo.street import generate_street, street_cars
 from workloads import run_python
 
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 STREET = generate_street(beams=16, steps=200)
-
-
-def write_ply(path, text, **options):
-    names = "intensity", "z", "y", "x"
-    vertices = np.rec.fromarrays(STREET.T[::-1], names=names)
-    plyfile.PlyData([plyfile.PlyElement.describe(vertices, "vertex")], text, **options).write(path)
-
-
-def write_npy(path, array):
-    with path.open("wb") as file:
-        np.save(file, array)
-
-
-def write_crlf_ply(path):
-    write_ply(path, text=True)
-    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-
-
-WRITERS = {
-    "scan.npy": lambda path: write_npy(path, STREET),
-    "WIDE.NPY": lambda path: write_npy(path, np.asfortranarray(STREET, ">f8")),
-    "scan.pcd.bin": STREET.tofile,
-    "binary.ply": lambda path: write_ply(path, text=False, byte_order=">"),
-    "ascii.ply": lambda path: write_ply(path, text=True),
-    "crlf.ply": write_crlf_ply,
-}
-
-
-def load(path):
-    return load_scan(path, 4 if path.suffix == ".bin" else None)
-
-
-@pytest.mark.parametrize("name", WRITERS)
-def test_readers(name, tmp_path):
-    WRITERS[name](tmp_path / name)
-    np.testing.assert_array_equal(load(tmp_path / name), STREET)
-
-
-@pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize(
-    ("length", "cause"), [(0, "empty"), (50, "truncated"), (1004, "truncated")]
-)
-def test_damaged_files_name_the_cause(name, length, cause, tmp_path):
-    path = tmp_path / name
-    WRITERS[name](path)
-    path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(UsageError, match=f"{name}: .*{cause}"):
-        load(path)
-
-
-def test_a_column_count_in_doubt_is_not_guessed(tmp_path):
-    STREET[:1200].tofile(tmp_path / "scan.bin")
-    with pytest.raises(UsageError, match=r"in doubt.* 3, 4, 5, .* most like 4\. .*--columns"):
-        load_scan(tmp_path / "scan.bin")
-    STREET[:1201].tofile(tmp_path / "scan.bin")  # A prime: only 4 columns fit.
-    np.testing.assert_array_equal(load_scan(tmp_path / "scan.bin"), STREET[:1201])
-
-
-@pytest.mark.parametrize(
-    ("array", "cause"),
-    [
-        (STREET[:, :2], "3 or more"),
-        (STREET.T, "transpose"),
-        (STREET[:0], "no point"),
-        (STREET * np.nan, "no point"),
-        (np.array([None]), "not a NumPy array of numbers"),
-    ],
-)
-def test_arrays_that_are_no_scan(array, cause, tmp_path):
-    write_npy(tmp_path / "scan.npy", array)
-    with pytest.raises(UsageError, match=cause):
-        load_scan(tmp_path / "scan.npy")
+UTM_OFFSET = np.array([500_000, 5_400_000, 400, 0])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -112,7 +40,7 @@ def test_the_generated_street(device, tmp_path, capsys):
 
 
 def test_a_file_with_nan_rows(tmp_path, capsys):
-    write_npy(tmp_path / "a.npy", np.array([[0.5, 0.5, 0.5], [np.nan] * 3, [0.6, 0.7, 0.8]]))
+    np.save(tmp_path / "a.npy", np.array([[0.5, 0.5, 0.5], [np.nan] * 3, [0.6, 0.7, 0.8]]))
     arguments = [str(tmp_path / "a.npy"), "--voxel-size", "1", "--out", str(tmp_path / "a.png")]
     assert main(["demo", *arguments]) == 0
     output = capsys.readouterr().out
@@ -120,11 +48,40 @@ def test_a_file_with_nan_rows(tmp_path, capsys):
     assert "1 voxels keep 2 points" in output
 
 
+def demo_counts(scan, folder, capsys, voxel_size):
+    """What each stage of the demo says of the scan, without its time."""
+    np.save(folder / "a.npy", scan)
+    options = "--device", "cpu", "--voxel-size", voxel_size, "--out", folder / "a.png"
+    assert main(["demo", str(folder / "a.npy"), *map(str, options)]) == 0
+    return re.findall(r" ms +(.*)", capsys.readouterr().out)
+
+
+def test_a_scan_at_a_utm_offset_gives_the_counts_of_the_origin(tmp_path, capsys):
+    scan = STREET[::8].astype(np.float64)
+    counts = demo_counts(scan + UTM_OFFSET, tmp_path, capsys, voxel_size=0.3)
+    assert counts[0] == f"{len(scan)} points on the grid"
+    assert counts == demo_counts(scan, tmp_path, capsys, voxel_size=0.3)
+
+
+def test_tiles_a_kilometre_apart_in_one_file(tmp_path, capsys):
+    tile = STREET[::8] + UTM_OFFSET
+    scan = np.concatenate([tile, tile + np.array([1000, 1000, 0, 0])])
+    counts = demo_counts(scan, tmp_path, capsys, voxel_size=0.25)
+    voxels = len(np.unique(np.floor(scan[:, :3] / 0.25), axis=0))
+    assert counts[:2] == [f"{len(scan)} points on the grid", f"{voxels} voxels"]
+
+
+def test_the_benchmarks_bring_a_far_scan_to_the_origin_before_float32(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    stacked = importlib.import_module("timing").stacked
+    np.testing.assert_allclose(stacked(STREET + UTM_OFFSET, 2), stacked(STREET, 2), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["absent.npy"], "No such file"),
-        (["scan.las"], "only .npy"),
+        (["scan.e57"], "only .npy"),
         (["--columns", "4"], "--columns"),
         (["--device", "abacus"], "--device abacus"),
         (["--voxel-size", "0"], "--voxel-size"),
@@ -164,7 +121,6 @@ import voxops.minkowski, voxops.mmcv  # They stand in for the peers that the ben
 sys.modules.update({"MinkowskiEngine": voxops.minkowski, "mmcv.ops": voxops.mmcv})
 runpy.run_module("operators", run_name="__main__")
 """
-    benchmarks = Path(__file__).parents[3] / "benchmarks"
-    output = run_python(code, benchmarks, tmp_path / "scan.bin", "--columns=4", "--rounds=1")
+    output = run_python(code, BENCHMARKS, tmp_path / "scan.bin", "--columns=4", "--rounds=1")
     assert len(re.findall(r"voxops +[\d.]+ +plain +[\d.]+", output)) >= 10
     assert "MinkowskiEngine" in output and "mmcv" in output

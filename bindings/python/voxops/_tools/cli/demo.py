@@ -9,7 +9,8 @@ import torch
 import voxops
 from voxops._tools.cli import UsageError, add_load_argument, import_extra, open_device
 from voxops._tools.demo import stages
-from voxops._tools.demo.scan_files import load_scan
+from voxops._tools.demo.scan_files import SUFFIXES, load_scan
+from voxops._tools.demo.scan_origins import local_origins, moved
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", nargs="?", type=Path, help=".npy, .bin or .ply; by default a generated street"
+        "file", nargs="?", type=Path, help=f"{', '.join(SUFFIXES)}; by default a generated street"
     )
     parser.add_argument("--columns", type=int, help="float32 values per point in a .bin file")
     parser.add_argument("--device", default=_best_device(), help="default: %(default)s")
@@ -42,11 +43,15 @@ def run(arguments: argparse.Namespace) -> int:
     unplaced = int((~np.isfinite(scan[:, :3]).all(axis=1)).sum())
     note = f", {unplaced:,} of them not finite" if unplaced else ""
     print(f"scan     {name}: {len(scan):,} points of {scan.shape[1]} columns{note}")
-    grid = stages.fit_grid(scan, arguments.voxel_size)
+    (origin,) = local_origins([scan])
+    if origin.any():
+        print(f"origin   {', '.join(str(int(value)) for value in origin)}")
+    local = moved(scan, origin)
+    grid = stages.fit_grid(local, arguments.voxel_size)
     print(f"grid     {' x '.join(map(str, grid.cells))} cells of {grid.voxel_size:g}")
     print(f"backend  {stages.describe_backend(device)}\n")
 
-    centres = stages.run_all(torch.from_numpy(scan).to(device), grid)
+    centres = stages.run_all(torch.from_numpy(local).to(device), grid) + origin
     try:
         draw(scan, centres, grid.voxel_size, name, arguments.out)
     except (OSError, ValueError) as error:

@@ -1,0 +1,41 @@
+"""The Point Cloud Library's PCD files, read by pypcd4."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from voxops._tools.cli import import_extra
+from voxops._tools.demo.scan_columns import Arrays
+from voxops._tools.demo.scan_formats import check_count, fields, parsing, tidy_lines
+
+_END_OF_HEADER = re.compile(rb"^[ \t]*DATA[ \t]+(\w+)[ \t\r]*\n", re.MULTILINE)
+_COLOUR_SHIFTS = {"red": 16, "green": 8, "blue": 0}
+
+
+def read(path: Path) -> Arrays:
+    pypcd4 = import_extra("pypcd4")
+    file = io.BytesIO(b"".join(_to_the_letter(path.read_bytes())))
+    with parsing("a PCD 0.7 file"):
+        cloud = pypcd4.PointCloud.from_fileobj(file)
+    check_count(cloud.pc_data.size, cloud.metadata.points)
+    arrays: Arrays = {}
+    for name, values in fields(cloud.pc_data).items():
+        if name in ("rgb", "rgba") and values.itemsize == 4:
+            # The field's bytes are the colour. As a float, an opaque colour can be NaN.
+            bits = values.view(np.uint32)
+            arrays |= {c: (bits >> shift).astype(np.uint8) for c, shift in _COLOUR_SHIFTS.items()}
+        elif not name.startswith("#"):  # pypcd4 gives padding a random name that starts with #.
+            arrays[name] = values
+    return arrays
+
+
+def _to_the_letter(content: bytes) -> list[bytes]:
+    """The file in parts, without the comments and spacing that PCL accepts and pypcd4 refuses."""
+    end = _END_OF_HEADER.search(content)
+    if end is None:
+        raise ValueError("truncated, or not a PCD file: no DATA line ends its header")
+    header = [line for line in tidy_lines(content[: end.end()]) if not line.startswith(b"#")]
+    body = content[end.end() :]
+    return header + (tidy_lines(body) if end[1] == b"ascii" else [body])
