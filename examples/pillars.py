@@ -5,7 +5,6 @@ the pillars of one class.
 """
 
 import argparse
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +13,10 @@ from tqdm import trange
 import scenes
 import voxops
 import voxops.minkowski as ME
+from labelled_scans import CLASS_MASK
+
+# The image is dense. At this size each of its copies in a training step takes 0.8 GB.
+MOST_PILLARS = 1 << 23
 
 
 class PillarEncoder(nn.Module):
@@ -60,23 +63,36 @@ class Detector(nn.Module):
         return scores[:, 0][places(pillars)], pillars
 
 
+def bounds(data: list[scenes.Scene], pillar_size: float) -> tuple[list[float], list[float]]:
+    """The low and high corners of a box around all the points, if its image fits in memory."""
+    low, high = torch.cat([points[:, :3] for points, _ in data]).aminmax(dim=0)
+    width, depth, _ = (high - low).tolist()
+    if (width + pillar_size) * (depth + pillar_size) > MOST_PILLARS * pillar_size**2:
+        raise SystemExit(
+            f"the scans span {width:,.0f} x {depth:,.0f}, which is more than {MOST_PILLARS:,} "
+            f"pillars of size {pillar_size:g}. Give each tile a file of its own, remove stray "
+            "points, or raise --pillar-size"
+        )
+    return (low - pillar_size).tolist(), (high + pillar_size).tolist()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument(
-        "--scans", type=Path, help=".npy files with the columns x, y, z, ..., label"
-    )
+    scenes.add_arguments(parser)
     parser.add_argument("--label", type=int, default=scenes.CLASSES.index("car"))
     parser.add_argument("--pillar-size", type=float, default=0.4)
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--device", default="cuda" if ME.is_cuda_available() else "cpu")
     options = parser.parse_args()
-    training, held_out = scenes.load(options.scans)
-    low, high = torch.cat([points[:, :3] for points, _ in training + held_out]).aminmax(dim=0)
+    training, held_out = scenes.load(
+        options.scans, columns=options.columns, keep_instances=options.label > CLASS_MASK
+    )
+    if not any((labels == options.label).any() for _, labels in training + held_out):
+        raise SystemExit(f"no point has the label {options.label}; choose a class with --label")
     torch.manual_seed(0)
-    margin = options.pillar_size
-    model = Detector(options.pillar_size, (low - margin).tolist(), (high + margin).tolist())
+    model = Detector(options.pillar_size, *bounds(training + held_out, options.pillar_size))
     optimizer = torch.optim.Adam(model.to(options.device).parameters(), 0.005)
 
     def scores_and_truth(batch: list[scenes.Scene]) -> tuple[Tensor, Tensor]:
@@ -91,7 +107,8 @@ def main() -> None:
         optimizer.step()
     model.eval()
     with torch.inference_mode():
-        found, truth = (values > 0 for values in scores_and_truth(held_out))
+        results = [scores_and_truth([scene]) for scene in held_out]  # One image at a time.
+    found, truth = (torch.cat(values) > 0 for values in zip(*results, strict=True))
     iou = (found & truth).sum() / (found | truth).sum()
     print(f"held-out IoU {iou:.3f} in {len(truth):,} pillars")
 

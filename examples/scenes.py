@@ -1,10 +1,12 @@
 """Labelled point clouds for the examples: generated streets, or a folder of the user's scans."""
 
+import argparse
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
+
+from labelled_scans import read_folder
 
 CLASSES = ("ground", "building", "car", "pole", "tree")
 HALF_WIDTH = 12.0
@@ -49,29 +51,27 @@ def generate(seed: int) -> Scene:
         return points + 0.02 * torch.randn_like(points), labels
 
 
-def read(path: Path) -> Scene:
-    """An .npy matrix of x, y, z, any features, and the label last. Rows with NaN are dropped."""
-    try:
-        matrix = np.load(path).astype(np.float32)
-    except (OSError, ValueError, EOFError) as error:
-        raise SystemExit(f"cannot read {path}: {error}") from error
-    if matrix.ndim != 2 or matrix.shape[1] < 4:
-        raise SystemExit(f"{path} must have the columns x, y, z, ..., label; got {matrix.shape}")
-    rows = torch.from_numpy(matrix[np.isfinite(matrix).all(axis=1)])
-    if len(rows) == 0 or not torch.equal(rows[:, -1], rows[:, -1].round()):
-        raise SystemExit(
-            f"{path} must have points, with whole numbers as labels in the last column"
-        )
-    return rows[:, :-1], rows[:, -1].long().clamp_min(-1)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scans", type=Path, help="a folder of scans with the columns x, y, z, ..., label"
+    )
+    parser.add_argument("--columns", type=int, help="float32 values per point in .bin scans")
 
 
-def load(folder: Path | None, generated: int = 64) -> tuple[list[Scene], list[Scene]]:
-    """The scenes to train on, and the eighth of them all that is held out."""
+def load(
+    folder: Path | None,
+    generated: int = 64,
+    *,
+    columns: int | None = None,
+    keep_instances: bool = False,
+) -> tuple[list[Scene], list[Scene]]:
+    """The scenes to train on, and the eighth of them all that is held out.
+
+    The keywords are those of `labelled_scans.read_folder`.
+    """
     if folder is None:
         scenes = [generate(seed) for seed in range(generated)]
     else:
-        scenes = [read(path) for path in sorted(folder.glob("*.[nN][pP][yY]"))]
-    if len(scenes) < 2 or len({points.shape[1] for points, _ in scenes}) > 1:
-        raise SystemExit(f"{folder} must hold two or more .npy scans with the same columns")
+        scenes = read_folder(folder, columns, keep_instances)
     held_out = max(1, len(scenes) // 8)
     return scenes[held_out:], scenes[:held_out]

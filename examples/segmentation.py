@@ -20,14 +20,15 @@ import voxops.minkowski as ME
 from scenes import Scene
 from unet import UNet
 
+# Each point gets a score for each class, and the report a count for each pair of classes.
+MOST_CLASSES = 4096
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument(
-        "--scans", type=Path, help=".npy files with the columns x, y, z, ..., label"
-    )
+    scenes.add_arguments(parser)
     parser.add_argument("--voxel-size", type=float, default=0.25)
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--batch", type=int, default=2, help="scenes per step and rank")
@@ -41,6 +42,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--resume", action="store_true", help="from the checkpoint in --out")
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
+
+
+def count_classes(data: list[Scene]) -> int:
+    largest = max(int(labels.max()) for _, labels in data)
+    if not 0 <= largest < MOST_CLASSES:
+        raise SystemExit(
+            f"the largest label is {largest:,}. Number the classes from 0 to at most "
+            f"{MOST_CLASSES - 1:,}, and give unlabelled points -1"
+        )
+    return largest + 1
 
 
 def collate(
@@ -126,8 +137,8 @@ def draw(scene: Scene, predicted: Tensor, path: Path) -> None:
 def main() -> None:
     options = parse_arguments()
     device = torch.device(options.device)
-    training, held_out = scenes.load(options.scans)
-    classes = 1 + max(int(labels.max()) for _, labels in training + held_out)
+    training, held_out = scenes.load(options.scans, columns=options.columns)
+    classes = count_classes(training + held_out)
     torch.manual_seed(options.seed)
     model: nn.Module = UNet(training[0][0].shape[1] - 1, classes)
     if "LOCAL_RANK" in os.environ:
