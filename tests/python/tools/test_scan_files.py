@@ -153,6 +153,7 @@ LIBERTIES = {
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
     "tabs": lambda text: text.replace(" ", "\t").encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
     "bool": lambda text: text.replace("uchar", "bool").encode(),
 }
 
@@ -228,9 +229,10 @@ def test_an_empty_cell_is_nan(tmp_path):
         ("a.xyz", "1 2\n3 4\n", "3 or more"),
         ("a.xyz", ("1.5 " * 40 + "\n") * 3, "transpose"),
         ("a.ply", XYZ, "not a PLY file"),
-        ("a.ply", PLY_HEADER.replace("uchar", "int128") + XYZ, "header .*'int128'"),
+        ("a.ply", PLY_HEADER.replace("uchar", "int128") + XYZ, "header has 'property int128 i'"),
         ("a.ply", PLY_HEADER.replace("uchar i", "uchar höhe") + XYZ, "only ASCII .*höhe"),
         ("a.ply", PLY_HEADER.replace("double z", "double h") + XYZ, "columns x, y and z"),
+        ("a.pcd", PCD_HEADER.replace("z i", "z i j") + XYZ, "5 for FIELDS, 4 for SIZE"),
         ("a.pcd", XYZ, "not a PCD file"),
         ("a.pcd", PCD_HEADER + XYZ.splitlines()[0], "truncated: .* 2 points, and it has 1"),
         ("a.las", CSV, "not a LAS or LAZ file"),

@@ -1,7 +1,8 @@
 """Text with a point on each line, as in .xyz and .csv files, read by numpy.loadtxt."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,7 +75,9 @@ class _RowParser:
     def parse(self) -> Scan:
         """float64 [rows, columns], with NaN for each cell that is no number."""
         width = len(_cells(self.rows[0].text, self.separator))
-        converters = {i: lambda cell, i=i: self._number(cell, i) for i in range(width)}
+        converters: dict[int | str, Callable[[str], float]] = {
+            column: functools.partial(self._number, column) for column in range(width)
+        }
         try:
             return np.loadtxt(
                 self._texts(),
@@ -97,7 +100,7 @@ class _RowParser:
             self.current = row
             yield row.text
 
-    def _number(self, cell: str, column: int) -> float:
+    def _number(self, column: int, cell: str) -> float:
         try:
             # With a decimal comma, a point could group thousands, so it must not parse.
             return float(cell.replace(".", "?").replace(",", ".") if self.decimal_comma else cell)

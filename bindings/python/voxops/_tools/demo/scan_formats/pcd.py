@@ -10,7 +10,7 @@ from voxops._tools.cli import import_extra
 from voxops._tools.demo.scan_columns import Arrays
 from voxops._tools.demo.scan_formats import check_count, fields, parsing, tidy_lines
 
-_END_OF_HEADER = re.compile(rb"^[ \t]*DATA[ \t]+(\w+)[ \t\r]*\n", re.MULTILINE)
+_END_OF_HEADER = re.compile(rb"[\r\n][ \t]*DATA[ \t]+(\w+)[ \t]*(\r\n|\r|\n)")
 _COLOUR_SHIFTS = {"red": 16, "green": 8, "blue": 0}
 
 
@@ -37,5 +37,15 @@ def _to_the_letter(content: bytes) -> list[bytes]:
     if end is None:
         raise ValueError("truncated, or not a PCD file: no DATA line ends its header")
     header = [line for line in tidy_lines(content[: end.end()]) if not line.startswith(b"#")]
+    _check_fields(header)
     body = content[end.end() :]
     return header + (tidy_lines(body) if end[1] == b"ascii" else [body])
+
+
+def _check_fields(header: list[bytes]) -> None:
+    """pypcd4 reports lists of unequal length only as an index that is out of range."""
+    lengths = {line.split()[0]: len(line.split()) - 1 for line in header}
+    found = {key: lengths.get(key.encode(), 0) for key in ("FIELDS", "SIZE", "TYPE", "COUNT")}
+    if len(set(found.values())) > 1:
+        entries = ", ".join(f"{length} for {key}" for key, length in found.items())
+        raise ValueError(f"its PCD header must have one entry per field, and has {entries}")

@@ -13,14 +13,16 @@ _END_OF_HEADER = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\r|\n)")
 
 def read(path: Path) -> Arrays:
     plyfile = import_extra("plyfile")
+    parts = _to_the_letter(path.read_bytes())
     # plyfile maps a real file into memory, but reads any other stream one value at a time.
     with tempfile.TemporaryFile() as file:
-        file.writelines(_to_the_letter(path.read_bytes()))
+        file.writelines(parts)
         file.seek(0)
         try:
             ply = plyfile.PlyData.read(file)
         except plyfile.PlyHeaderParseError as error:
-            raise ValueError(f"its PLY header cannot be read: {error.message}") from error
+            line = parts[error.line - 1].decode().strip()
+            raise ValueError(f"its PLY header has {line!r}: {error.message}") from error
         except (plyfile.PlyParseError, ValueError, OverflowError, MemoryError) as error:
             raise ValueError(f"truncated, or its data does not fit its header ({error})") from error
     if "vertex" not in ply:
@@ -29,7 +31,7 @@ def read(path: Path) -> Arrays:
 
 
 def _to_the_letter(content: bytes) -> list[bytes]:
-    """The file in parts, without the liberties that exporters take and plyfile refuses."""
+    """The header's lines and then the data, without the exporters' habits that plyfile refuses."""
     if not content.lstrip().startswith(b"ply"):
         raise ValueError(f"not a PLY file: it starts with {content[:8]!r}, and not with ply")
     end = _END_OF_HEADER.search(content)
