@@ -155,7 +155,7 @@ void group_points_of(Context& context, const GroupArguments& arguments,
   launch_cooperative<sort_and_group<Coord>>(context, "sort_and_group", points, arguments, sorter,
                                             block_ranges, starts, kept_points,
                                             context.open_mailbox());
-  const int voxels = context.rows_to_allocate().value();
+  const int voxels = context.posted_rows();
   launch<write_voxels<Coord>>(context, "write_voxels", std::max(points + 1, voxels), arguments,
                               starts, kept_points, voxels, allocate(voxels));
 }

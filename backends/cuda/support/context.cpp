@@ -52,6 +52,11 @@ Mailbox* Context::open_mailbox() {
 }
 
 std::optional<int> Context::rows_to_allocate() const {
+  const int rows = posted_rows();
+  return tally_ != nullptr || mailbox_->failed == 0 ? std::optional(rows) : std::nullopt;
+}
+
+int Context::posted_rows() const {
   if (tally_ != nullptr) {
     return capacity_;
   }
@@ -68,7 +73,7 @@ std::optional<int> Context::rows_to_allocate() const {
     }
   }
   std::atomic_thread_fence(std::memory_order_acquire);
-  return mailbox_->failed == 0 ? std::optional(int{mailbox_->count}) : std::nullopt;
+  return mailbox_->count;
 }
 
 void Context::check(cudaError_t status, const char* kernel) const {

@@ -76,6 +76,9 @@ class Context {
   /// exceed nor leave unwritten.
   std::optional<int> rows_to_allocate() const;
 
+  /// rows_to_allocate() for kernels that cannot fail.
+  int posted_rows() const;
+
   /// Throws, naming the kernel, unless `status` is a success.
   void check(cudaError_t status, const char* kernel) const;
 

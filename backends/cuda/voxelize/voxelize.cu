@@ -155,7 +155,7 @@ int launch_number_voxels(Context& context, const Cloud& cloud, int max_voxels,
                                          numbering, kept_before, point_to_voxel,
                                          context.open_mailbox());
   });
-  return context.rows_to_allocate().value();
+  return context.posted_rows();
 }
 
 void launch_fill_voxels(Context& context, const Cloud& cloud, const FillArguments& arguments) {
