@@ -45,7 +45,10 @@ test-sanitized: $(VENV)/build.txt  ## GoogleTest under AddressSanitizer and UBSa
 	ctest --test-dir build/sanitized --output-on-failure --tests-regex 'test_(cpu|portable|sim|registry)'
 SANITIZE := -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 
-install: $(VENV)/build.txt
+# Where there is a GPU, NVIDIA's compiler comes with the environment, and no toolkit is needed.
+COMPILER := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),compiler)
+
+install: $(VENV)/build.txt $(COMPILER:%=$(VENV)/%.txt)
 	python -m pip install --no-build-isolation --no-deps --force-reinstall --verbose . \
 		-Cbuild-dir=$(BUILD) -Ccmake.define.VOXOPS_BUILD_TESTS=$(TESTS) \
 		-Ccmake.define.VOXOPS_WERROR=$(WERROR) -Clogging.level=WARNING \
@@ -91,7 +94,7 @@ clean:
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/check.txt $(VENV)/frameworks.txt: $(VENV)/build.txt
+$(VENV)/check.txt $(VENV)/compiler.txt $(VENV)/frameworks.txt: $(VENV)/build.txt
 $(VENV)/frameworks.txt: private PIP_OPTIONS := --no-deps
 $(VENV)/%.txt: requirements/%.txt | $(VENV)/bin/python
 	$(VENV)/bin/python -m pip install $(PIP_OPTIONS) --requirement requirements/$*.txt

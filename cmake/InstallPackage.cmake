@@ -5,6 +5,10 @@ set(package_dir lib/cmake/voxops)
 install(DIRECTORY registry ops DESTINATION include/voxops FILES_MATCHING PATTERN "*.h")
 install(EXPORT voxops-targets NAMESPACE voxops:: DESTINATION ${package_dir})
 
+set(torch_of_build "")
+if(NOT SKBUILD)  # A wheel moves to other machines.
+  set(torch_of_build "${VOXOPS_TORCH_DIR}")
+endif()
 configure_file(cmake/voxops-config.cmake.in voxops-config.cmake @ONLY)
 write_basic_package_version_file(voxops-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES

@@ -13,6 +13,10 @@ function(voxops_configure_target target)
   if(VOXOPS_WERROR)
     list(APPEND options -Werror)
   endif()
+  # From 18 on, clang names some of torch's templates differently than GCC, which built torch.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
+    target_compile_options(${target} PUBLIC "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-fclang-abi-compat=17>")
+  endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 endfunction()
 

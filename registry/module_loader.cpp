@@ -39,7 +39,7 @@ void* open_module(const std::filesystem::path& path, std::vector<Offer>& offers)
   return module;
 }
 
-const BackendEntry& checked_entry(void* module, const std::string& path) {
+BackendEntry checked_entry(void* module, const std::string& path) {
   void* symbol = dlsym(module, "voxops_backend_entry");
   TORCH_CHECK(symbol != nullptr, path,
               " has no voxops_backend_entry symbol. Build it with voxops_add_backend().");
@@ -94,7 +94,7 @@ bool offer_kernel(Table& table, c10::DeviceType type, ErasedKernel kernel) {
 std::vector<Offer> load_module(const std::filesystem::path& path) {
   const std::string file = path.string();
   std::vector<Offer> offers;
-  const BackendEntry& entry = checked_entry(open_module(path, offers), file);
+  const BackendEntry entry = checked_entry(open_module(path, offers), file);
   for (const Offer& offer : offers) {
     check_signature(offer, file);
     check_slot_is_free(offer, offers, file);

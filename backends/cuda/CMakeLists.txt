@@ -1,4 +1,11 @@
 include(architectures.cmake)
+include(compiler.cmake)
+
+option(VOXOPS_CUDA "Build the CUDA backend, if there is a GPU or TORCH_CUDA_ARCH_LIST is set" ON)
+if(NOT VOXOPS_CUDA)
+  voxops_skip_backend(cuda "voxops was built with VOXOPS_CUDA=OFF")
+  return()
+endif()
 
 set(rebuild "pip install --no-build-isolation --no-deps --force-reinstall .")
 # Cached, or a later build that reconfigures by itself would quietly turn CPU-only.
@@ -6,28 +13,18 @@ if(DEFINED ENV{TORCH_CUDA_ARCH_LIST})
   set(VOXOPS_CUDA_ARCH_LIST "$ENV{TORCH_CUDA_ARCH_LIST}" CACHE INTERNAL "")
 endif()
 set(requested "${VOXOPS_CUDA_ARCH_LIST}")
-set(capabilities "${requested}")
+voxops_read_capabilities("${requested}" capabilities)
 if(NOT capabilities)
-  voxops_visible_gpus(capabilities)
-endif()
-if(NOT capabilities)
-  voxops_skip_backend(cuda "no GPU was visible and TORCH_CUDA_ARCH_LIST was not set when voxops "
-    "was built. Rebuild for your GPU, for example: TORCH_CUDA_ARCH_LIST=9.0 ${rebuild}")
+  voxops_skip_backend(cuda "when voxops was built, no GPU of compute capability "
+    "${VOXOPS_OLDEST_CAPABILITY} or newer was visible or named in TORCH_CUDA_ARCH_LIST. "
+    "Rebuild for your GPU, for example: TORCH_CUDA_ARCH_LIST=9.0 ${rebuild}")
   return()
 endif()
 
-set(missing "")
-if(NOT CMAKE_CUDA_COMPILER)
-  find_program(nvcc nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
-    PATH_SUFFIXES bin NO_CACHE)
-  if(nvcc)
-    set(CMAKE_CUDA_COMPILER "${nvcc}" CACHE FILEPATH "CUDA compiler" FORCE)
-  else()
-    set(missing "nvcc (set CUDA_HOME to a CUDA Toolkit)")
-  endif()
-endif()
-if(NOT EXISTS "${VOXOPS_TORCH_DIR}/lib/libc10_cuda.so")
-  set(missing "a CUDA build of torch")
+voxops_cuda_of_torch(major)
+set(missing "a CUDA build of torch")
+if(major)
+  voxops_find_nvcc(${major} missing)
 endif()
 if(missing AND requested)
   message(FATAL_ERROR "voxops: TORCH_CUDA_ARCH_LIST is '${requested}', which needs ${missing}")
@@ -36,14 +33,21 @@ elseif(missing)
   return()
 endif()
 
-voxops_cuda_architectures("${capabilities}" CMAKE_CUDA_ARCHITECTURES)
-message(STATUS "voxops: CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")
+voxops_architectures_of_nvcc(known)
+voxops_cuda_architectures("${capabilities}" "${known}" CMAKE_CUDA_ARCHITECTURES)
+message(STATUS "voxops: CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}, by ${CMAKE_CUDA_COMPILER}")
 enable_language(CUDA)
-find_package(CUDAToolkit 12.0 REQUIRED)
+# NVIDIA's Python package has the library only under its versioned name.
+find_library(runtime NAMES cudart libcudart.so.${major} REQUIRED NO_CACHE NO_DEFAULT_PATH
+  PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib"
+  ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+add_library(voxops::cuda_runtime INTERFACE IMPORTED GLOBAL)
+target_include_directories(voxops::cuda_runtime INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_link_libraries(voxops::cuda_runtime INTERFACE
+  "${runtime}" "${VOXOPS_TORCH_DIR}/lib/libc10_cuda.so")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
-voxops_add_backend(cuda SOURCES ${sources}
-  LIBRARIES CUDA::cudart "${VOXOPS_TORCH_DIR}/lib/libc10_cuda.so")
+voxops_add_backend(cuda SOURCES ${sources} LIBRARIES voxops::cuda_runtime)
 set_target_properties(voxops_backend_cuda PROPERTIES
   CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY None CUDA_VISIBILITY_PRESET hidden)
 # These three compile slowly, so they stay out of the batch and can be built beside it.
