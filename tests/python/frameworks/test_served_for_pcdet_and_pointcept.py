@@ -1,5 +1,6 @@
 """Small packages that import as OpenPCDet, Pointcept and torch_geometric do get the adapters."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -36,12 +37,18 @@ TORCH_GEOMETRIC = {
     "torch_geometric/nn/pool/voxel_grid": "voxel_grid = 'its own'",
 }
 
+LITEPT_WITH_FLASH_ATTN = {
+    "flash_attn": "",
+    "pointcept/models/litept/litept_v1": "import flash_attn",
+}
+
 
 @pytest.fixture
 def folder(tmp_path):
     with scratch_imports(tmp_path):
         voxops.install()
         yield tmp_path
+    sys.modules.pop("flash_attn", None)  # It is no served name, so it would stay.
 
 
 @pytest.mark.parametrize("name", PCDET_OPS)
@@ -68,6 +75,28 @@ def test_only_pointcept_sees_flash_attn(folder):
     write_modules(folder, {"pointcept/models/litept/litept_v1": "flash_attn = None"})
     assert import_module("pointcept.models.litept.litept_v1").flash_attn is flash_attn
     assert find_spec("flash_attn") is None
+
+
+@pytest.mark.parametrize("replace", [False, True, "pointcept"])
+def test_a_real_flash_attn_wins_unless_pointcept_is_replaced(folder, replace):
+    write_modules(folder, LITEPT_WITH_FLASH_ATTN)
+    voxops.install(replace=replace)
+    used = import_module("pointcept.models.litept.litept_v1").flash_attn
+    assert used is (flash_attn if replace else import_module("flash_attn"))
+    voxops.install(replace=replace)  # A second call is not too late.
+
+
+def test_it_is_too_late_to_replace_the_flash_attn_that_a_model_has(folder):
+    write_modules(folder, LITEPT_WITH_FLASH_ATTN)
+    import_module("pointcept.models.litept.litept_v1")
+    with pytest.raises(RuntimeError, match="litept_v1 is imported already, so it is too late"):
+        voxops.install(replace="pointcept")
+
+
+def test_the_grid_of_pyg_lib_is_replaced_through_torch_geometric(folder):
+    write_modules(folder, {**TORCH_GEOMETRIC, "pyg_lib": ""})
+    voxops.install(replace="torch_geometric")
+    assert import_module("torch_geometric.nn.pool").voxel_grid is torch_geometric.voxel_grid
 
 
 def test_torch_geometric_gains_the_grid_and_keeps_its_own_reductions(folder):

@@ -11,17 +11,22 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
-from .table import SERVED, SUPERSEDED, WRAPPERS, Wrappers
+from .table import REPLACED_THROUGH, SERVED, SUPERSEDED, WRAPPERS, Wrappers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Container, Iterable, Sequence
     from types import ModuleType
     from typing import Any
 
 
 def package_of(name: str) -> str:
     return name.partition(".")[0]
+
+
+def is_replaced(name: str, replaced: Container[str]) -> bool:
+    """Whether these top-level names ask for ours in place of a real module of this name."""
+    return REPLACED_THROUGH.get(name, package_of(name)) in replaced
 
 
 # The top-level names, by which the hook is switched on.
@@ -110,7 +115,7 @@ class Finder:
 
     def uses_real(self, name: str) -> bool:
         """Whether a real module of this name is installed, and is not to be replaced."""
-        return package_of(name) not in self.replaced and self.installed(name) is not None
+        return not is_replaced(name, self.replaced) and self.installed(name) is not None
 
     def installed(self, name: str) -> ModuleSpec | None:
         """What an import would find without us. A bare folder of that name does not count."""

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Collection
 
-from voxops._hooks.finder import FINDER, PACKAGES, is_ours, package_of
+from voxops._hooks.finder import FINDER, PACKAGES, is_ours, is_replaced, package_of
 from voxops._hooks.table import PROBING, SERVED, WRAPPERS
 
 
@@ -61,8 +61,14 @@ def packages_to_replace(replace: bool | Collection[str]) -> frozenset[str]:
 
 def install_packages(packages: Collection[str], replaced: Collection[str] = ()) -> None:
     """Switch the hook on for some top-level names. If that is too late, nothing changes."""
-    for name in SERVED:
-        if package_of(name) in replaced and sys.modules.get(name) and not is_ours(name):
+    real = [name for name in SERVED if is_replaced(name, replaced) and not is_ours(name)]
+    real += [
+        name
+        for name, wrappers in WRAPPERS.items()
+        if is_replaced(wrappers.compiled, replaced) and FINDER.uses_real(wrappers.compiled)
+    ]
+    for name in real:
+        if sys.modules.get(name):
             raise RuntimeError(
                 f"{name} is imported already, so it is too late to replace it: "
                 "call install() before that"

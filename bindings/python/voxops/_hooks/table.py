@@ -164,5 +164,9 @@ WRAPPERS = {
     ),
 }
 
+# These compiled packages are not served by name, but only through the wrappers of another package.
+# So it is that package's name which asks to replace them.
+REPLACED_THROUGH = {"flash_attn": "pointcept", "pyg_lib": "torch_geometric"}
+
 # These look for served names while they are imported, and remember it if they find none.
 PROBING = ("mmdet3d.models",)
