@@ -78,6 +78,7 @@ def test_torchrun_with_spawned_workers_repeats_its_losses(project, tmp_path, mon
         "parta2/parta2_hv_secfpn_8xb2-cyclic-80e_kitti-3d-car.py",
         "pv_rcnn/pv_rcnn_8xb2-80e_kitti-3d-3class.py",
         "3dssd/3dssd_4xb4_kitti-3d-car.py",
+        "sassd/sassd_8xb6-80e_kitti-3d-3class.py",
     ],
 )
 def test_a_stock_model_takes_a_step_and_predicts(project, tmp_path, monkeypatch, name):
