@@ -61,8 +61,6 @@ def unmentioned(names, text):
 
 @every_name
 def test_the_docstring_has_every_part(name):
-    if name == "install":
-        pytest.xfail("its docstring lacks some parts")
     thing = PUBLIC[name]
     sections = sections_of(thing)
     assert "Examples" in sections
@@ -101,8 +99,6 @@ def test_every_method_names_its_arguments(name):
 
 @every_name
 def test_the_example_is_true(name, tmp_path):
-    if name == "install":
-        pytest.xfail("its example is skipped")
     text, names = PUBLIC[name].__doc__, {"torch": torch, "voxops": voxops}
     test = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     assert any(example.want for example in test.examples), "it should show a result"

@@ -22,9 +22,14 @@ def install(*, replace: bool | Collection[str] = False) -> None:
     Raises:
         RuntimeError: A module that is to be replaced has been imported already.
 
-    Example:
-        >>> install()  # doctest: +SKIP
-        >>> import spconv.pytorch  # doctest: +SKIP
+    Waits for the device:
+        No.
+
+    Examples:
+        >>> voxops.install(replace=["spconv"])
+        >>> import spconv.pytorch
+        >>> spconv.pytorch.SubMConv3d.__module__.startswith("voxops.")
+        True
     """
     replaced = packages_to_replace(replace)
     newly_served = PACKAGES - FINDER.packages
