@@ -71,6 +71,15 @@ def test_torchrun_with_spawned_workers_repeats_its_losses(project, tmp_path, mon
     assert first == second
 
 
+def sample_only_cars(config):
+    """The stock sampler fails on a class that the data set lacks."""
+    for step in config.train_dataloader.dataset.dataset.pipeline:
+        if step.type == "ObjectSample":
+            sampler = step.db_sampler
+            sampler.sample_groups = {"Car": sampler.sample_groups.Car}
+            sampler.prepare.filter_by_min_points = {"Car": sampler.prepare.filter_by_min_points.Car}
+
+
 @pytest.mark.parametrize(
     "name",
     [
@@ -86,6 +95,7 @@ def test_a_stock_model_takes_a_step_and_predicts(project, tmp_path, monkeypatch,
     config = Config.fromfile(STOCK / "configs" / name)
     config.train_dataloader.batch_size = config.test_dataloader.batch_size = 1
     config.update(work_dir=str(tmp_path), randomness={"seed": 0})
+    sample_only_cars(config)
     runner = Runner.from_cfg(config)
     model, optimizer = runner.model, runner.build_optim_wrapper(config.optim_wrapper)
     before = torch.nn.utils.parameters_to_vector(model.parameters())
