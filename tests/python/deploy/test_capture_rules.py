@@ -31,7 +31,8 @@ def reductions(f, c):
 
 def sizes_as_values(f, c):
     rows = f.shape[0]
-    return f / rows, c * rows, torch.full((2,), rows, device=f.device), rows + 1, c // (c + 1)
+    quotients = f / rows, c // (c + 1), c % rows, c // rows
+    return quotients, c * rows, torch.full((2,), rows, device=f.device), rows + 1
 
 
 def joins(f, c):
@@ -49,6 +50,14 @@ def indexing(f, c):
     cleared[:, 2] = 1
     looked_up = functional.embedding(rows, sums), f.gather(0, c.long()), f.index_select(0, rows)
     return f[rows], f[-1 - rows], f[rows, c[:, 0]], sums, cleared, (f > 1).nonzero(), looked_up
+
+
+def host_constants(f, c):
+    seven, columns = torch.tensor(7.0), torch.tensor([2, 0])
+    written = f.clone()
+    written[c[:, 1].long() // 12, c[:, 0].long()] = 3
+    written[:, 3] = seven
+    return written, torch.where(f > 0, seven, f), f[:, columns], f.masked_fill(f > 0, seven) * seven
 
 
 def dense_layers(f, c):
@@ -87,7 +96,17 @@ def points(f, c):
 
 @pytest.mark.parametrize(
     "function",
-    [reductions, sizes_as_values, joins, indexing, dense_layers, voxelizers, boxes, points],
+    [
+        reductions,
+        sizes_as_values,
+        joins,
+        indexing,
+        host_constants,
+        dense_layers,
+        voxelizers,
+        boxes,
+        points,
+    ],
     ids=lambda function: function.__name__,
 )
 def test_operators_on_padded_rows(function, device):

@@ -106,6 +106,7 @@ class Program:
         rewrites.fuse_convolutions(graph)
         rewrites.concatenate_in_place(graph)
         self.steps = rewrites.fold_constants(graph, self.constants)
+        rewrites.move_host_operands(self.steps, self.constants)
         self.outputs: list[Any] = list(graph.output_node().args[0])
 
     @property

@@ -18,6 +18,8 @@ DESTINATION = "voxops_destination"
 
 _ALIGNED_CHANNELS = 8  # So many make up whole 16-byte units in every dtype.
 
+_COPY_HOST_OPERANDS = (aten.copy, aten.index, aten.index_put, aten.where)
+
 
 def fused_convolution(
     features: Tensor,
@@ -111,3 +113,18 @@ def fold_constants(graph: fx.Graph, constants: dict[fx.Node, Any]) -> list[fx.No
         else:
             steps.append(node)
     return steps
+
+
+def move_host_operands(steps: list[fx.Node], constants: dict[fx.Node, Any]) -> None:
+    """torch lets some constants stay on the CPU, such as the 0 in `x[mask] = 0`, and copies them
+    over in each call. A graph cannot record that, so such a step gets a copy made now."""
+    for step in steps:
+        if getattr(step.target, "overloadpacket", None) not in _COPY_HOST_OPERANDS:
+            continue
+        device = step.meta["val"].device
+        for node in step.all_input_nodes:
+            if isinstance(value := constants.get(node), Tensor) and value.device != device:
+                with step.graph.inserting_before(step):
+                    moved = step.graph.node_copy(node)
+                constants[moved] = value.to(device)
+                step.replace_input_with(node, moved)

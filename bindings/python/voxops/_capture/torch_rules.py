@@ -45,14 +45,24 @@ def _to_copy(call: Call) -> Any:
     return call.execute(device=None)
 
 
+def _safe_divisor(call: Call, divisor: Any) -> Any:
+    """An integer division by 0 would raise, even where only padding is divided."""
+    if isinstance(divisor, Padded):
+        return Padded(call.padding.masked(divisor, 1), divisor.shape)
+    if isinstance(divisor, sympy.Basic):
+        count = call.padding.count(divisor)
+        call.padding.fail_if(count == 0)
+        return count.long().where(count != 0, 1)
+    return divisor
+
+
 def pointwise(call: Call) -> Any:
     dtype = call.node.meta["val"].dtype if len(call.shapes) == 1 else torch.float32
     packet = call.node.target.overloadpacket  # type: ignore[union-attr]
-    if not any(isinstance(value, sympy.Basic) for value in call.arguments.values()):
-        divisor = call.arguments.get("other")
-        is_division = packet in (aten.div, aten.remainder, aten.fmod)
-        if is_division and isinstance(divisor, Padded) and not dtype.is_floating_point:
-            return call.execute(other=call.padding.masked(divisor, 1))  # A 0 would raise.
+    takes_a_size = any(isinstance(value, sympy.Basic) for value in call.arguments.values())
+    if packet in (aten.div, aten.remainder, aten.fmod) and not dtype.is_floating_point:
+        call.arguments["other"] = _safe_divisor(call, call["other"])
+    if not takes_a_size:
         return call.execute()
 
     # A number of rows is an operand. As a tensor it would overflow half precision.
