@@ -34,6 +34,7 @@ class TileMultiplier {
       return ring_.steps[slot.stage];
     };
     const auto release = [&](int stage) {
+      __syncwarp();  // One lane's arrival stands for the reads of all.
       if (lane_id() == 0 && stage >= 0) {
         ring_.emptied(stage).arrive();
       }
