@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,12 +11,14 @@ from torch import Tensor, nn
 
 import voxops
 from convolution import usual_dtype
-from timing import Line, main, voxel_coordinates
+from timing import Line, main
 from voxops import spconv
 from voxops._tools.demo.stages import Grid
 from voxops._tools.demo.unet import UNet
 
 POINT_FEATURES = 4
+BATCH = 8
+TURN = 0.7  # In radians, from one copy in a batch to the next.
 
 DETECTOR_VOXEL = [0.1, 0.1, 0.15]
 DETECTOR_RANGE = [-75.2, -75.2, -2.0, 75.2, 75.2, 4.0]
@@ -84,15 +87,29 @@ def network_lines(title: str, model: nn.Module, coords: Tensor) -> Iterator[Line
     yield f"{title}, compiled step", dict(steps)
 
 
+def batches(points: Tensor) -> Iterator[list[Tensor]]:
+    """The scan alone. On an accelerator also a batch of copies, each turned about z."""
+    yield [points]
+    if points.device.type != "cpu":
+        x, y, z = points[:, :3].unbind(1)
+        turns = [(math.cos(TURN * copy), math.sin(TURN * copy)) for copy in range(BATCH)]
+        yield [torch.stack([x * cos - y * sin, x * sin + y * cos, z], 1) for cos, sin in turns]
+
+
 def unet_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
-    model = OnTensors(UNet(POINT_FEATURES, 20), voxops.SparseTensor)
-    return network_lines("U-Net", model, voxel_coordinates(points, grid))
+    for scans in batches(points):
+        coords = voxops.quantize([scan[:, :3] for scan in scans], grid.voxel_size).coords
+        model = OnTensors(UNet(POINT_FEATURES, 20), voxops.SparseTensor)
+        yield from network_lines(f"U-Net x {len(scans)}", model, coords)
 
 
 def backbone_lines(points: Tensor, _: Grid) -> Iterator[Line]:
-    voxels = voxops.hard_voxelize([points], DETECTOR_VOXEL, DETECTOR_RANGE, 1)
-    sparse = functools.partial(spconv.SparseConvTensor, spatial_shape=DETECTOR_SHAPE, batch_size=1)
-    return network_lines("backbone", OnTensors(backbone(), sparse), voxels.coords)
+    for scans in batches(points):
+        coords = voxops.hard_voxelize(scans, DETECTOR_VOXEL, DETECTOR_RANGE, 1).coords
+        sparse = functools.partial(
+            spconv.SparseConvTensor, spatial_shape=DETECTOR_SHAPE, batch_size=len(scans)
+        )
+        yield from network_lines(f"backbone x {len(scans)}", OnTensors(backbone(), sparse), coords)
 
 
 if __name__ == "__main__":
