@@ -9,6 +9,12 @@ target_compile_options(voxops_backend_cpu PRIVATE -fno-trapping-math -fopenmp-si
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(voxops_backend_cpu PRIVATE -mprfchw)  # A no-op where it is unknown.
 endif()
+# vectorized() reaches only the code that is inlined into it. clang's `flatten` inlines one level of
+# calls, where GCC's inlines all, so clang needs limits that no kernel meets.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  target_compile_options(voxops_backend_cpu PRIVATE
+    "SHELL:-mllvm -inline-threshold=20000" "SHELL:-mllvm -locally-hot-callsite-threshold=20000")
+endif()
 # Half of a convolution's speed. Its last bits thus differ where the processor has no FMA.
 set_source_files_properties(convolution/gather_product.cpp convolution/weight_gradient.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
