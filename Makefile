@@ -88,6 +88,8 @@ format: $(VENV)/check.txt
 	ruff check --fix-only .
 	ruff format .
 
+include cmake/wheel.mk
+
 clean:
 	rm -rf build
 

@@ -10,8 +10,10 @@ set_target_properties(_C PROPERTIES INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/../torch/
 install(TARGETS _C LIBRARY DESTINATION .)
 
 # Python reads this before it loads any of the above.
+get_property(cuda_target GLOBAL PROPERTY VOXOPS_CUDA_TARGET)
 file(CONFIGURE OUTPUT _build_info.py CONTENT [[
 VERSION = "@PROJECT_VERSION@"
 TORCH_VERSION = "@VOXOPS_TORCH_VERSION@"
+CUDA_TARGET = "@cuda_target@"
 ]] @ONLY)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_build_info.py" DESTINATION .)

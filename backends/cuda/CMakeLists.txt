@@ -2,6 +2,7 @@ include(architectures.cmake)
 include(compiler.cmake)
 
 option(VOXOPS_CUDA "Build the CUDA backend, if there is a GPU or TORCH_CUDA_ARCH_LIST is set" ON)
+option(VOXOPS_CUDA_LINE_INFO "Keep the source lines that profilers and sanitizers show" ON)
 if(NOT VOXOPS_CUDA)
   voxops_skip_backend(cuda "voxops was built with VOXOPS_CUDA=OFF")
   return()
@@ -36,10 +37,14 @@ endif()
 voxops_architectures_of_nvcc(known)
 voxops_cuda_architectures("${capabilities}" "${known}" CMAKE_CUDA_ARCHITECTURES)
 message(STATUS "voxops: CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}, by ${CMAKE_CUDA_COMPILER}")
+# NVIDIA's Python package has its libraries in lib/, where its own nvcc does not look when CMake
+# tries it, and it has the runtime only under its versioned name.
+cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH nvcc_dir)
+cmake_path(REPLACE_FILENAME nvcc_dir lib OUTPUT_VARIABLE package_libraries)
+set(ENV{LIBRARY_PATH} "${package_libraries}:$ENV{LIBRARY_PATH}")
 enable_language(CUDA)
-# NVIDIA's Python package has the library only under its versioned name.
 find_library(runtime NAMES cudart libcudart.so.${major} REQUIRED NO_CACHE NO_DEFAULT_PATH
-  PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}/lib"
+  PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} "${package_libraries}"
   ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 add_library(voxops::cuda_runtime INTERFACE IMPORTED GLOBAL)
 target_include_directories(voxops::cuda_runtime INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
@@ -58,9 +63,14 @@ set_source_files_properties(boxes/nms.cu boxes/overlap.cu points/block_sampling.
   points/round_sampling.cu points/search.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
 target_include_directories(voxops_backend_cuda PRIVATE .)
 string(REPLACE ";" " " built_for "${capabilities}")
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" release "${CMAKE_CUDA_COMPILER_VERSION}")
+set_property(GLOBAL PROPERTY VOXOPS_CUDA_TARGET "CUDA ${release} for compute capability ${built_for}")
 set_source_files_properties(support/context.cpp PROPERTIES
   COMPILE_DEFINITIONS "VOXOPS_CUDA_CAPABILITIES=\"${built_for}\"")
-set(options --expt-relaxed-constexpr --extended-lambda -lineinfo -Xfatbin=-compress-all)
+set(options --expt-relaxed-constexpr --extended-lambda -Xfatbin=-compress-all)
+if(VOXOPS_CUDA_LINE_INFO)
+  list(APPEND options -lineinfo)
+endif()
 if(VOXOPS_WERROR)
   list(APPEND options -Werror=all-warnings)
 endif()

@@ -32,6 +32,9 @@ endfunction()
 function(voxops_find_nvcc major missing)
   set(candidates "${CMAKE_CUDA_COMPILER}")
   if(NOT candidates)
+    set(candidates "$ENV{CUDACXX}")
+  endif()
+  if(NOT candidates)
     find_program(of_toolkit nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
       PATH_SUFFIXES bin NO_CACHE)
     find_program(of_package nvcc PATHS "${VOXOPS_TORCH_DIR}/../nvidia/cu${major}/bin"

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import voxops
-from voxops._build_info import TORCH_VERSION
+from voxops._build_info import CUDA_TARGET, TORCH_VERSION
 from voxops._hooks import startup_file
 from voxops._hooks.finder import FINDER
 from voxops._hooks.table import MINKOWSKI_FILES, SERVED, WRAPPERS
@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _versions() -> list[str]:
     gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
     return [
-        f"voxops {voxops.__version__}, built against torch {TORCH_VERSION}",
+        f"voxops {voxops.__version__}, built against torch {TORCH_VERSION}"
+        + (f" and {CUDA_TARGET}" if CUDA_TARGET else ", without CUDA"),
         f"torch {torch.__version__}, Python {platform.python_version()}",
         f"CPU: {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads",
         f"CUDA {torch.version.cuda or 'absent'}: {', '.join(gpus) or 'no GPU visible'}",
