@@ -83,7 +83,7 @@ def sparse_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
         return manager.neighbors(key, key, cube)
 
     yield (
-        "hashing and 3x3x3 kernel map",
+        "hashing and neighbour table",
         {"voxops": kernel_map, "plain": lambda: plain.kernel_map(coords)},
     )
 
