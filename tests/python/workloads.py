@@ -57,6 +57,35 @@ def pooling_pass(features, coords):
     return outputs
 
 
+def geometry_pass(points):
+    """Boxes, sampling, search and gathering, with their gradients."""
+    xyz, features = points[:, :3], points.detach().clone().requires_grad_()
+    picks = voxops.farthest_points(xyz, len(points) // 50)
+    centres = xyz[picks.long()]
+    boxes = torch.cat([centres, 0.3 + centres.abs() / 4, centres[:, :1]], 1).requires_grad_()
+    fixed = boxes.detach()
+    near, distances = voxops.nearest_neighbors(xyz, centres, 4)
+    cells = (xyz.abs() * 4).int()
+    sums = [
+        voxops.box_overlap(boxes, boxes.roll(1, 0), aligned=True),
+        voxops.roi_aware_pool(xyz, features, fixed, 2),
+        voxops.gather(features, near, distances),
+        voxops.reduce_by_index(features, cells[:, 0], 8, "max"),
+        voxops.bev_pool(features, cells, (2, 8, 8)),
+    ]
+    gradients = torch.autograd.grad(sums, (boxes, features), [x.detach() for x in sums])
+    return [
+        *(x.detach() for x in sums),
+        *gradients,
+        voxops.box_overlap(fixed, fixed),
+        voxops.nms(fixed, centres[:, 1], 0.1),
+        voxops.points_in_boxes(xyz, fixed),
+        *voxops.roi_point_pool(xyz, points, fixed, 8),
+        *voxops.ball_query(xyz, centres, 0.2, 4),
+        voxops.rank_in_group(cells[:, 0], 8),
+    ]
+
+
 def assert_same_bits(got, want):
     torch.testing.assert_close(got, want, rtol=0, atol=0, check_device=False)
 

@@ -34,6 +34,20 @@ calls = {
     "overflow int32": lambda: far.coordinate_manager.expand(far.coordinate_key, 3),
     "below 4194304": lambda: far.decomposed_features,
 }
+many, xyz, box = huge(2**30 + 1, 3), torch.zeros(2**11, 3), torch.ones(2**11, 7)
+calls |= {
+    "boxes must have at most 1048576": lambda: voxops.nms(huge(2**21, 7), huge(2**21), 0.5),
+    "max_count must be at most": lambda: voxops.nms_padded(box, box[:, 0], 0, max_count=2**31),
+    "points_in_boxes: points must have at most": lambda: voxops.points_in_boxes(many, box),
+    "grid must give at most": lambda: voxops.roi_aware_pool(xyz, xyz, box, 2**7),
+    "num_points must be from 1 to": lambda: voxops.roi_point_pool(xyz, xyz, box, 2**20),
+    "farthest_points: points must have at most": lambda: voxops.farthest_points(many, 1),
+    "k must be from 1 to": lambda: voxops.nearest_neighbors(xyz, xyz, 2**20),
+    "1 to 1048576": lambda: voxops.ball_query(huge(9, 2**20 + 1), huge(9, 2**20 + 1), 1.0, 1),
+    "rows must have at most": lambda: voxops.gather(xyz, huge(2**30 + 1, dtype=torch.int32)),
+    "at most 1073741824 groups": lambda: voxops.reduce_by_index(xyz, xyz[:, 0].int(), 2**30 + 1),
+    "shape must": lambda: voxops.bev_pool(xyz, xyz.int(), (2, 2**15, 2**15)),
+}
 mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (mapped + (1 << 29),) * 2)
 for text, call in calls.items():
@@ -46,7 +60,7 @@ for text, call in calls.items():
 
 
 def test_past_a_limit_comes_a_quick_refusal_within_512_mib():
-    assert run_python(PAST_THE_LIMITS, OMP_NUM_THREADS="1").splitlines() == ["ok"] * 12
+    assert run_python(PAST_THE_LIMITS, OMP_NUM_THREADS="1").splitlines() == ["ok"] * 23
 
 
 def test_the_largest_kernel(device):

@@ -10,7 +10,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 import voxops
-from workloads import cloud
+from workloads import cloud, geometry_pass
 
 BOX = (0, 0, 0, 128, 128, 128)
 
@@ -101,6 +101,19 @@ def test_ten_thousand_calls_leak_nothing(device):
     assert after[1] == before[1]
 
 
+def test_two_thousand_geometry_passes_leak_nothing(device):
+    points = cloud(300, device)
+
+    def passes(count):
+        for _ in range(count):
+            geometry_pass(points)
+        return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
+
+    before, after = passes(200), passes(2000)
+    assert after[0] - before[0] < 2**21
+    assert after[1] == before[1]
+
+
 def test_ten_thousand_passes_on_fresh_coordinates_leak_nothing(device):
     weight = torch.ones(8, 4, 2, device=device, requires_grad=True)
 
@@ -124,13 +137,28 @@ def test_ten_thousand_passes_on_fresh_coordinates_leak_nothing(device):
     assert after[1] == before[1]
 
 
-def test_out_of_memory_is_survived(device):
-    points = torch.rand(1, 100_000, device=device)
+# Each takes one point with many columns, a box around it, and a size that its result grows with.
+GROWING_CALLS = {
+    "hard_voxelize": lambda p, box, size: voxops.hard_voxelize(p, 1, BOX, size).points,
+    "roi_point_pool": lambda p, box, size: voxops.roi_point_pool(p[:, :3], p, box, size)[0],
+    "roi_aware_pool": lambda p, box, size: voxops.roi_aware_pool(
+        p[:, :3], p, box, (min(size, 4096), max(size // 4096, 1), 1)
+    ),
+    "gather": lambda p, box, size: voxops.gather(p, p.new_zeros(size, dtype=torch.int32)),
+    "reduce_by_index": lambda p, box, size: voxops.reduce_by_index(p, p[:, 0].int(), size),
+    "bev_pool": lambda p, box, size: voxops.bev_pool(p, p[:, :3].int(), (1, 1, size)),
+}
+
+
+@pytest.mark.parametrize("name", GROWING_CALLS)
+def test_out_of_memory_is_survived(name, device):
+    point = torch.rand(1, 2**20, device=device)
+    box = torch.tensor([[0.0, 0, 0, 4, 4, 4, 0]], device=device)
     held = torch.cuda.memory_allocated() if device == "cuda" else 0
     with pytest.raises(RuntimeError, match="allocate"):
-        voxops.hard_voxelize(points, 1, BOX, 2**30)
+        GROWING_CALLS[name](point, box, 2**24)
     assert device != "cuda" or torch.cuda.memory_allocated() == held
-    assert voxops.hard_voxelize(points, 1, BOX, 1).counts.tolist() == [1]
+    assert GROWING_CALLS[name](point, box, 1).flatten()[-1] == point[0, -1]
 
 
 def test_offsets_past_32_bits(cuda):

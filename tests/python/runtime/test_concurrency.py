@@ -7,13 +7,14 @@ import torch
 
 import voxops
 import voxops.minkowski as ME
-from workloads import assert_same_bits, cloud, everything, run_python
+from workloads import assert_same_bits, cloud, everything, geometry_pass, run_python
 
 
-def test_python_threads(device):
+@pytest.mark.parametrize("work", [everything, geometry_pass])
+def test_python_threads(work, device):
     clouds = [cloud(40_000, device, seed) for seed in range(8)]
     with ThreadPoolExecutor(4) as pool:
-        assert_same_bits(list(pool.map(everything, clouds)), [everything(c) for c in clouds])
+        assert_same_bits(list(pool.map(work, clouds)), [work(c) for c in clouds])
 
 
 class Voxelized(torch.utils.data.Dataset):
@@ -33,6 +34,22 @@ def test_loader_workers_after_threads(start):
     want = [collate([dataset[0], dataset[1]]), collate([dataset[2], dataset[3]])]
     loader = torch.utils.data.DataLoader(
         dataset, 2, num_workers=2, collate_fn=collate, multiprocessing_context=start, timeout=120
+    )
+    assert_same_bits(list(loader), want)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader")
+def test_forked_workers_run_the_geometry_after_threads():
+    torch.set_num_threads(4)
+    clouds = [cloud(40_000, seed=seed) for seed in range(2)]
+    want = [geometry_pass(points) for points in clouds]
+    loader = torch.utils.data.DataLoader(
+        clouds,
+        batch_size=None,
+        num_workers=2,
+        collate_fn=geometry_pass,
+        multiprocessing_context="fork",
+        timeout=120,
     )
     assert_same_bits(list(loader), want)
 

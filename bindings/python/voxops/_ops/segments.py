@@ -14,6 +14,8 @@ from voxops._runtime.fake import Tensors, empty
 from voxops._runtime.native import ops
 from voxops._runtime.tracing import sizes_agree
 
+_MOST_CELLS = 2**30
+
 
 def _sizes(name: str, size: Any) -> list[Any]:
     """Like `as_ints`, but a tracer's symbolic sizes stay symbolic."""
@@ -224,6 +226,10 @@ def bev_pool(features: Tensor, cells: Tensor | Grouping, shape: Ints) -> Tensor:
     if isinstance(cells, Tensor) and cells.shape[1:] != (len(sizes),):
         raise ValueError(
             f"cells must have a column for each size of the shape {sizes}, got {list(cells.shape)}"
+        )
+    if min(sizes, default=0) < 0 or math.prod(sizes) > _MOST_CELLS:
+        raise ValueError(
+            f"shape must not be negative, and must give at most {_MOST_CELLS} cells, got {sizes}"
         )
     canvas: Tensor = ops._bev_pool.default(features, *_tables(cells, sizes), sizes)
     return canvas
