@@ -13,6 +13,10 @@ def stage():
     return nn.Sequential(vnn.Convolution(4, 4, 3), vnn.BatchNorm(4), vnn.ReLU())
 
 
+def some_input():
+    return voxops.SparseTensor(torch.randn(99, 4), torch.randint(4, (99, 4)))
+
+
 class Parts(nn.Module):
     def __init__(self):
         super().__init__()
@@ -100,7 +104,7 @@ class CallsEach(Parts):
 
 @pytest.mark.parametrize("kind", Parts.__subclasses__(), ids=lambda kind: kind.__name__)
 def test_the_fused_network_gives_the_originals_answer(kind):
-    network, x = kind().eval(), voxops.SparseTensor(torch.randn(99, 4), torch.randint(4, (99, 4)))
+    network, x = kind().eval(), some_input()
     fused = vnn.fuse_for_inference(network)
     with torch.no_grad():
         torch.testing.assert_close(fused(x, True).F, network(x, True).F)
@@ -112,3 +116,16 @@ def test_the_fused_network_gives_the_originals_answer(kind):
 def test_children_that_are_only_called_are_fused():
     fused = vnn.fuse_for_inference(CallsEach())
     assert not any(isinstance(part, vnn.BatchNorm) for part in fused.modules())
+
+
+def assert_fusion_changes_nothing(network):
+    x, fused = some_input(), vnn.fuse_for_inference(network.eval())
+    with torch.no_grad():
+        torch.testing.assert_close(fused(x.clone()).F, network(x.clone()).F)
+
+
+@pytest.mark.parametrize("part", ["", "0", "1", "2"])
+def test_a_forward_that_is_assigned_to_an_instance_is_still_called(part):
+    network = stage()
+    network.get_submodule(part).forward = lambda x: -2 * x
+    assert_fusion_changes_nothing(network)

@@ -9,12 +9,13 @@ from torch import fx, nn
 from torch.nn.utils.parametrize import is_parametrized
 
 from voxops._runtime.arguments import accumulator_of
+from voxops._runtime.modules import is_unobserved
 from voxops._sparse.tensor import SparseTensor
 from voxops.nn._convolution import ConvolutionBase
 from voxops.nn._normalization import BatchNorm
 from voxops.nn._pointwise import ReLU
 from voxops.nn._reach import reach_into_children
-from voxops.nn._tracing import Graphs, has_hooks, trace_all
+from voxops.nn._tracing import Graphs, trace_all
 
 _SUMS = (operator.add, operator.iadd)
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
@@ -90,8 +91,8 @@ class _Rewriter:
             return None
         module = self.root.get_submodule(str(node.target))
         is_ours = type(module).forward.__module__.startswith(("voxops.", "torch."))
-        is_plain = is_ours and not any(has_hooks(m) or is_parametrized(m) for m in module.modules())
-        return module if isinstance(module, kind) and is_plain else None
+        is_plain = all(is_unobserved(m) and not is_parametrized(m) for m in module.modules())
+        return module if isinstance(module, kind) and is_ours and is_plain else None
 
     def is_relu(self, node: fx.Node) -> bool:
         function = getattr(node.target, "__module__", ""), getattr(node.target, "__name__", "")

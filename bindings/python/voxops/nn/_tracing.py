@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import fx, nn
 
+from voxops._runtime.modules import is_unobserved
 from voxops.nn._convolution import ConvolutionBase
 from voxops.nn._traceable import is_traceable
 
@@ -26,10 +27,6 @@ class _Proxy(fx.Proxy):
     __itruediv__ = _recorded(operator.itruediv)
 
 
-def has_hooks(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
-
-
 class _Tracer(fx.Tracer):
     def __init__(self, graphs: Graphs) -> None:
         super().__init__()
@@ -44,7 +41,7 @@ class _Tracer(fx.Tracer):
 
 def _can_be_traced(module: nn.Module) -> bool:
     has_convolution = any(isinstance(part, ConvolutionBase) for part in module.modules())
-    return has_convolution and not has_hooks(module) and is_traceable(module)
+    return has_convolution and is_unobserved(module) and is_traceable(module)
 
 
 def trace_all(module: nn.Module, graphs: Graphs) -> None:
