@@ -129,3 +129,28 @@ def test_a_forward_that_is_assigned_to_an_instance_is_still_called(part):
     network = stage()
     network.get_submodule(part).forward = lambda x: -2 * x
     assert_fusion_changes_nothing(network)
+
+
+class DoubleInPlace(nn.Module):
+    def forward(self, x, factor=2):
+        x *= factor
+        return x
+
+
+class WithLayerNamed(nn.Module):
+    def __init__(self, name, layer):
+        super().__init__()
+        self.conv, self.relu, self.name = vnn.Convolution(4, 4, 3), vnn.ReLU(), name
+        self.add_module(name, layer)
+
+    def forward(self, x):
+        y = self.conv(x)
+        other = self._modules[self.name](x)
+        return self.relu(y) + other
+
+
+@pytest.mark.parametrize(
+    ("name", "layer"), [("fused_conv", vnn.BatchNorm(4)), ("fused_scale", DoubleInPlace())]
+)
+def test_a_models_own_layer_may_be_named_like_a_fused_one(name, layer):
+    assert_fusion_changes_nothing(WithLayerNamed(name, layer))

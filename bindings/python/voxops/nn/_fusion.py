@@ -19,6 +19,8 @@ from voxops.nn._tracing import Graphs, trace_all
 
 _SUMS = (operator.add, operator.iadd)
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
+_HARMLESS = (ConvolutionBase, BatchNorm, nn.Identity)
+"""These layers never write to their input."""
 
 
 class FusedConvolution(nn.Module):
@@ -72,6 +74,7 @@ class FusedConvolution(nn.Module):
 
 @torch.no_grad()
 def _folded(layer: ConvolutionBase, norm: Any) -> ConvolutionBase:
+    """A copy of the layer whose weight and bias also do the work of the batch norm after it."""
     layer, wide = copy.deepcopy(layer), accumulator_of(layer.kernel.dtype)
     scale = (norm.running_var.to(wide) + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
     centre = norm.running_mean.to(wide) - (0 if layer.bias is None else layer.bias[0])
@@ -82,8 +85,11 @@ def _folded(layer: ConvolutionBase, norm: Any) -> ConvolutionBase:
 
 
 class _Rewriter:
+    """Replaces chains of nodes in one traced module by calls of `FusedConvolution`."""
+
     def __init__(self, root: fx.GraphModule) -> None:
         self.root = root
+        self.fused_nodes: set[fx.Node] = set()
 
     def layer(self, node: fx.Node | None, kind: Any) -> Any:
         """The module that `node` calls on one input, if it is of this kind and adds nothing."""
@@ -104,13 +110,13 @@ class _Rewriter:
         """Whether the nodes between the two leave their inputs alone."""
         node = first.next
         while node is not last:
-            is_fused = node.op == "call_module" and str(node.target).startswith("fused_")
-            if not (is_fused or self.layer(node, (ConvolutionBase, BatchNorm, nn.Identity))):
+            if node not in self.fused_nodes and not self.layer(node, _HARMLESS):
                 return False
             node = node.next
         return True
 
     def fuse(self, start: fx.Node) -> None:
+        """Merges a convolution's node with whichever of a norm, a sum and a ReLU follow it."""
         layer, chain, residual = self.layer(start, ConvolutionBase), [start], None
 
         def following() -> fx.Node | None:
@@ -129,7 +135,7 @@ class _Rewriter:
             layer = _folded(layer, norm)
             chain.append(node)
             node = following()
-        # Only as the left side, since the order of a union's rows depends on it.
+        # The chain must be the left side, since the order of a union's rows depends on it.
         if node and node.target in _SUMS and node.args[1] is not chain[-1]:
             residual = node.args[1]
             chain.append(node)
@@ -141,9 +147,13 @@ class _Rewriter:
 
     def replace(self, chain: list[fx.Node], module: nn.Module, inputs: tuple[Any, ...]) -> None:
         graph, name = self.root.graph, f"fused_{chain[0].name}"
+        while hasattr(self.root, name):  # The model may have a layer of that name.
+            name += "_"
         self.root.add_submodule(name, module)
         with graph.inserting_after(chain[-1]):
-            chain[-1].replace_all_uses_with(graph.call_module(name, inputs))
+            fused = graph.call_module(name, inputs)
+        chain[-1].replace_all_uses_with(fused)
+        self.fused_nodes.add(fused)
         for node in reversed(chain):
             graph.erase_node(node)
 
