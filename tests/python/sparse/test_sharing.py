@@ -190,3 +190,10 @@ def test_a_default_device_changes_nothing(accelerator):
     want = results()
     with torch.device(accelerator):
         torch.testing.assert_close(results(), want)
+
+
+def test_features_stay_on_their_device_under_another_default():
+    field = ME.TensorField(torch.tensor([[1.0], [3]], requires_grad=True), torch.zeros(2, 2))
+    with torch.device("meta"):
+        means = field.sparse().slice(field).F
+    assert means.tolist() == [[2], [2]]

@@ -16,13 +16,16 @@ _REDUCTIONS = {
 
 
 def _tables(point_to_voxel: Tensor, voxels: int) -> tuple[Tensor, ...]:
+    """Each point's voxel, the order and the offsets, as the private operators take them."""
     narrow = point_to_voxel.int()
     return narrow, *ops._group_by_index.default(narrow, voxels)
 
 
 def reduced(features: Tensor, point_to_voxel: Tensor, voxels: int, reduce: str) -> Tensor:
+    """[voxels, C]: the "sum", "mean" or "max" of each voxel's rows. A voxel of -1 is a gap."""
     tables = _tables(point_to_voxel, voxels)
-    return torch.as_tensor(ops._reduce_groups(features, *tables, True, reduce))
+    result: Tensor = ops._reduce_groups.default(features, *tables, True, reduce)
+    return result
 
 
 def to_voxels(
@@ -51,7 +54,8 @@ def to_points(features: Tensor, point_to_voxel: Tensor) -> Tensor:
     if not (features.requires_grad or (is_traced(features) and features.is_floating_point())):
         return features.index_select(0, point_to_voxel)
     tables = _tables(point_to_voxel, features.shape[0])
-    return torch.as_tensor(ops._spread_groups(features, *tables, True))
+    result: Tensor = ops._spread_groups.default(features, *tables, True)
+    return result
 
 
 def place(features: Tensor, rows: Tensor, size: int) -> Tensor:
