@@ -220,3 +220,10 @@ def test_a_tensor_moves_with_its_history(device):
         coarse = encoder_pair(source)[1].to(target, torch.float64)
         up = voxops.pool_transpose(coarse, 2, 2)
         assert (up.C.device.type, up.dtype, line(up)) == (target, torch.float64, {5: 1, 0: 6, 1: 6})
+
+
+@pytest.mark.parametrize(("number", "merged"), [(0, 1), (1, 2), (2, 4), (4, 3)])
+def test_a_field_takes_a_quantization_mode_by_its_number(number, merged):
+    field = voxops.TensorField(torch.tensor([[1.0], [3]]), torch.zeros(2, 2))
+    for key in (None, field.sparse().coordinate_map_key):
+        assert field.sparse(1, key, number).F.tolist() == [[merged]]

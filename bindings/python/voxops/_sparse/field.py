@@ -144,7 +144,8 @@ class TensorField(PointRows):
         Returns:
             A sparse tensor with features [M, C], of the same manager.
         """
-        mode, manager = quantization_mode or self.quantization_mode, self.coordinate_manager
+        given = self.quantization_mode if quantization_mode is None else quantization_mode
+        mode, manager = QuantizationMode(given), self.coordinate_manager
         if coordinate_map_key is not None:
             inverse = self.inverse_mapping(coordinate_map_key)
             features = rows.to_voxels(self._F, inverse, manager.size(coordinate_map_key), mode)
