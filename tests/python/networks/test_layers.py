@@ -235,3 +235,11 @@ def test_options_are_accepted_and_features_may_be_bool(device):
     options = {"minkowski_algorithm": ME.MinkowskiAlgorithm.SPEED_OPTIMIZED}
     x = ME.SparseTensor(coords[:, 1:] > 1, coords, **options)
     assert line(ME.MinkowskiAvgPooling(4, 4, dimension=1)(x.float())) == {0: 0.5}
+
+
+def test_a_norm_that_is_used_twice_is_synchronized_in_both_places():
+    norm = voxops.nn.BatchNorm(2)
+    first, second = voxops.nn.SyncBatchNorm.convert_sync_batchnorm(torch.nn.Sequential(norm, norm))
+    assert type(first) is type(second) is voxops.nn.SyncBatchNorm
+    assert first.bn.weight is second.bn.weight is norm.bn.weight
+    assert first.bn.running_mean is second.bn.running_mean

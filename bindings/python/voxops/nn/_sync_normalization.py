@@ -100,12 +100,14 @@ class SyncBatchNorm1d(BatchNorm1d):
         return output
 
     def _track(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
-        buffers: list[Any] = [self.running_mean, self.running_var, self.num_batches_tracked]
-        buffers[2] += 1
-        momentum = 1 / buffers[2] if self.momentum is None else self.momentum
+        """Moves the running statistics towards this batch's, without waiting for the device."""
+        statistics: tuple[Any, Any] = self.running_mean, self.running_var
+        batches: Any = self.num_batches_tracked
+        batches.add_(1)
+        momentum = 1 / batches if self.momentum is None else self.momentum
         share = momentum * (count > 1).to(mean.dtype)  # Fewer rows have no variance.
         unbiased = variance * count / (count - 1).clamp_min(1)
-        for running, value in zip(buffers, (mean, unbiased), strict=False):
+        for running, value in zip(statistics, (mean, unbiased), strict=True):
             running.copy_(running + share * (value - running))
 
 
@@ -158,8 +160,10 @@ class SyncBatchNorm(BatchNorm):
         `process_group`.
         """
         if not isinstance(module, BatchNorm):
-            for name, child in module.named_children():
-                module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+            # `named_children` would give a layer that is used twice under its first name only.
+            for name, child in list(module._modules.items()):
+                if child is not None:
+                    module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
             return module
         old = module.bn
         new = cls(
