@@ -63,6 +63,12 @@ def collate(
     return places.to(device), features.to(device), torch.cat([y for _, y in batch]).to(device)
 
 
+def pick_scenes(count: int, batch_size: int, seed: int, batch_number: int) -> list[int]:
+    """The scenes of one batch, among `count`. torch's generator reads only 32 bits of its seed."""
+    generator = torch.Generator().manual_seed((seed << 20) + batch_number)
+    return torch.randint(count, (batch_size,), generator=generator).tolist()
+
+
 def train(
     model: nn.Module, data: list[Scene], device: torch.device, options: argparse.Namespace
 ) -> None:
@@ -88,8 +94,7 @@ def train(
     )
     for step in progress:
         # The step alone decides the batch and the rate, so a resumed run equals an unbroken one.
-        generator = torch.Generator().manual_seed(options.seed << 32 | step * ranks + rank)
-        picks = torch.randint(len(data), (options.batch,), generator=generator).tolist()
+        picks = pick_scenes(len(data), options.batch, options.seed, step * ranks + rank)
         optimizer.param_groups[0]["lr"] = 0.01 / (1 + step / 50)
         points, features, labels = collate([data[i] for i in picks], options.voxel_size, device)
         with torch.autocast(device.type, precision, enabled=precision != torch.float32):

@@ -1,5 +1,6 @@
 """The example scripts, and training under torchrun."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -77,3 +78,10 @@ def test_two_ranks_agree_with_one_process_even_if_one_has_no_points():
 
 def test_the_pillar_encoder_learns(device):
     assert score(run_examples(["pillars", "--steps", 120, "--device", device])) > 0.6
+
+
+def test_each_seed_and_step_has_a_batch_of_its_own(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    pick_scenes = importlib.import_module("segmentation").pick_scenes
+    batches = {tuple(pick_scenes(1000, 4, seed, step)) for seed in range(3) for step in range(5)}
+    assert len(batches) == 15
