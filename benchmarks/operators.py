@@ -16,6 +16,11 @@ from voxops._tools.demo.stages import Grid
 MAX_POINTS = 5
 
 
+def compiled_mmcv() -> ModuleType | None:
+    """`mmcv.ops`, unless it is that of mmcv-lite, which the import hook fills with voxops."""
+    return installed("mmcv._ext") and installed("mmcv.ops")
+
+
 def quantize_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
     xyz, size = points[:, :3].contiguous(), grid.voxel_size
     rows = torch.nn.functional.pad((xyz / size).floor().int(), (1, 0))
@@ -47,7 +52,7 @@ def voxelize_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
         "voxops": lambda: voxops.hard_voxelize(points, size, bounds, MAX_POINTS),
         "plain": lambda: plain.hard_voxelize(points, size, bounds, MAX_POINTS),
     }
-    if mmcv := installed("mmcv.ops"):
+    if mmcv := compiled_mmcv():
         dynamic["mmcv"] = lambda: mmcv.voxelization(points, [size] * 3, bounds, -1, -1)
         hard["mmcv"] = lambda: mmcv.voxelization(
             points, [size] * 3, bounds, MAX_POINTS, len(points)
@@ -64,7 +69,7 @@ def scatter_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
         "voxops": lambda x, reduce: voxops.dynamic_scatter(x, cells, reduce).features,
         "plain": lambda x, reduce: plain.dynamic_scatter(x, cells, reduce),
     }
-    if (mmcv := installed("mmcv.ops")) and points.is_cuda:
+    if (mmcv := compiled_mmcv()) and points.is_cuda:
         scatters["mmcv"] = lambda x, reduce: mmcv.dynamic_scatter(x, cells, reduce)[0]
     means = {name: partial(scatter, narrow, "mean") for name, scatter in scatters.items()}
     yield "scatter mean, 4 channels", dict(means)

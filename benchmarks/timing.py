@@ -26,10 +26,12 @@ Lines = Callable[[Tensor, Grid], Iterator[Line]]
 
 
 def installed(module: str) -> ModuleType | None:
+    """A peer's module, or None if it is absent or the import hook would give voxops for it."""
     try:
-        return importlib.import_module(module)
+        found = importlib.import_module(module)
     except ImportError:
         return None
+    return None if found.__name__.partition(".")[0] == "voxops" else found
 
 
 def with_backward(forward: Callable[[], Tensor], *leaves: Tensor) -> Call:

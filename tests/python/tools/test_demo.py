@@ -8,6 +8,8 @@ import matplotlib.image
 import numpy as np
 import pytest
 
+import voxops
+from hooked import scratch_imports
 from voxops.__main__ import main
 from voxops._tools.demo.street import generate_street, street_cars
 from workloads import run_python
@@ -77,6 +79,16 @@ def test_the_benchmarks_bring_a_far_scan_to_the_origin_before_float32(monkeypatc
     np.testing.assert_allclose(stacked(STREET + UTM_OFFSET, 2), stacked(STREET, 2), atol=1e-6)
 
 
+def test_the_benchmarks_do_not_take_voxops_for_a_peer(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    installed = importlib.import_module("timing").installed
+    with scratch_imports(tmp_path):
+        voxops.install(replace=["MinkowskiEngine"])
+        assert importlib.import_module("MinkowskiEngine") is voxops.minkowski
+        assert installed("MinkowskiEngine") is None
+    assert installed("numpy") is np
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -117,8 +129,12 @@ torch.testing.assert_close(plain.convolve(x.F, weight, plain.pairs(x.C)), want)
 parents, counts = plain.parents(x.C)
 there_and_back = voxops.pool_transpose(voxops.pool(x, 2, 2), 2, 2).F
 torch.testing.assert_close(plain.pool(x.F, parents, counts)[parents], there_and_back)
-import voxops.minkowski, voxops.mmcv  # They stand in for the peers that the benchmark looks for.
-sys.modules.update({"MinkowskiEngine": voxops.minkowski, "mmcv.ops": voxops.mmcv})
+import types, voxops.minkowski, voxops.mmcv
+# Copies of these, under the peers' names, stand in for the peers that the benchmark looks for.
+peers = {"MinkowskiEngine": voxops.minkowski, "mmcv._ext": voxops.mmcv, "mmcv.ops": voxops.mmcv}
+for name, ours in peers.items():
+    sys.modules[name] = types.ModuleType(name)
+    vars(sys.modules[name]).update({key: getattr(ours, key) for key in ours.__all__})
 runpy.run_module("operators", run_name="__main__")
 """
     output = run_python(code, BENCHMARKS, tmp_path / "scan.bin", "--columns=4", "--rounds=1")
