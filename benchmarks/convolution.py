@@ -10,16 +10,12 @@ from torch.nn import functional
 
 import plain
 import voxops
-from timing import Call, Line, installed, main, voxel_coordinates, with_backward
+from timing import Call, Line, installed, main, usual_dtype, voxel_coordinates, with_backward
 from voxops._tools.demo.stages import Grid
 from voxops._tools.demo.unet import UNet
 
 Layer = tuple[Callable[[], Tensor], Tensor]
 """A forward pass, and its weight."""
-
-
-def usual_dtype(device: torch.device) -> torch.dtype:
-    return torch.float32 if device.type == "cpu" else torch.float16
 
 
 def our_layer(features: Tensor, coords: Tensor, cached: bool) -> Layer:
@@ -72,7 +68,7 @@ def sparse_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
 
 
 def masked_lines(points: Tensor, grid: Grid) -> Iterator[Line]:
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False  # cuDNN uses TF32 by default, and voxops does not.
     blobs = torch.rand(1, 50, 84, generator=torch.Generator().manual_seed(0)).to(points.device)
     for dtype in dict.fromkeys((usual_dtype(points.device), torch.float32)):
         shapes = (1, 256, 200, 336), (256, 256, 3, 3), (256,)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import voxops.spconv
-from timing import Call, Line, installed, main, voxel_coordinates
+from timing import Call, Line, installed, main, normalized, voxel_coordinates
 from voxops._tools.demo.stages import Grid
 
 POINT_FEATURES = 4
@@ -35,9 +35,6 @@ def fresh_inputs(spconv: Any, points: Tensor, grid: Grid, width: int) -> Callabl
 
 def backbone(spconv: Any) -> nn.Module:
     """Four stages of three convolutions, of which all but the first start with a stride of 2."""
-
-    def normalized(convolution: Any) -> list[nn.Module]:
-        return [convolution, nn.BatchNorm1d(convolution.out_channels), nn.ReLU()]
 
     layers, inputs = [], POINT_FEATURES
     for stage, width in enumerate(STAGE_WIDTHS):

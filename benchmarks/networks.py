@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 import voxops
-from convolution import usual_dtype
-from timing import Line, main
+from timing import Line, main, normalized, usual_dtype
 from voxops import spconv
 from voxops._tools.demo.stages import Grid
 from voxops._tools.demo.unet import UNet
@@ -23,10 +22,6 @@ TURN = 0.7  # In radians, from one copy in a batch to the next.
 DETECTOR_VOXEL = [0.1, 0.1, 0.15]
 DETECTOR_RANGE = [-75.2, -75.2, -2.0, 75.2, 75.2, 4.0]
 DETECTOR_SHAPE = [41, 1504, 1504]
-
-
-def normalized(convolution: Any) -> list[nn.Module]:
-    return [convolution, nn.BatchNorm1d(convolution.out_channels), nn.ReLU()]
 
 
 class ResidualBlock(spconv.SparseModule):
@@ -92,7 +87,7 @@ def batches(points: Tensor) -> Iterator[list[Tensor]]:
     yield [points]
     if points.device.type != "cpu":
         x, y, z = points[:, :3].unbind(1)
-        turns = [(math.cos(TURN * copy), math.sin(TURN * copy)) for copy in range(BATCH)]
+        turns = [(math.cos(TURN * number), math.sin(TURN * number)) for number in range(BATCH)]
         yield [torch.stack([x * cos - y * sin, x * sin + y * cos, z], 1) for cos, sin in turns]
 
 

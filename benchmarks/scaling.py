@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 import voxops
-from timing import Call, stacked, voxel_coordinates
+from timing import Call, stacked, usual_dtype, voxel_coordinates
 from voxops._tools.cli import UsageError, open_device
 from voxops._tools.cli.demo import add_scan_arguments
 from voxops._tools.demo.scan_files import load_scan
@@ -21,7 +21,7 @@ def calls_on(points: Tensor, grid: Grid) -> dict[str, Call]:
     size, bounds = grid.voxel_size, grid.point_range
     xyz, cells = points[:, :3].contiguous(), voxops.dynamic_voxelize(points, size, bounds)
     coords = voxel_coordinates(points, grid)
-    dtype = torch.float32 if points.is_cpu else torch.float16
+    dtype = usual_dtype(points.device)
     x = voxops.SparseTensor(torch.randn(len(coords), 32, device=points.device, dtype=dtype), coords)
     weight = torch.randn(27, 32, 32).to(x.F)
     return {
@@ -45,7 +45,8 @@ def measure(call: Call, device: torch.device, between_torch: bool) -> str:
         start = time.perf_counter()
         call()
         wait(device)
-        times += [time.perf_counter() - start] * (start > warm_at)
+        if start > warm_at:
+            times.append(time.perf_counter() - start)
     text = f"{1e3 * statistics.median(times):.3f}"
     if device.type != "cuda":
         return text
@@ -63,7 +64,7 @@ def main() -> None:
     parser.add_argument("--shuffle", action="store_true")
     arguments = parser.parse_args()
     device = open_device(arguments.device)
-    print(describe_backend(device), "in ms" + " / MiB" * (device.type == "cuda"))
+    print(describe_backend(device), "in ms / MiB" if device.type == "cuda" else "in ms")
     for copies in arguments.copies:
         scan = stacked(load_scan(arguments.file, arguments.columns), copies)
         scan = np.random.default_rng(0).permutation(scan) if arguments.shuffle else scan
@@ -72,7 +73,8 @@ def main() -> None:
         for threads in arguments.threads:
             torch.set_num_threads(threads)
             for between in (False, True) if device.type == "cpu" and threads > 1 else (False,):
-                label = f"{threads} threads{', between torch' * between}" * (device.type == "cpu")
+                label = f"{threads} threads" if device.type == "cpu" else ""
+                label += ", between torch" if between else ""
                 cells = (measure(call, device, between) for call in calls.values())
                 print(label.ljust(26), *(f"{text:>14}" for text in cells), flush=True)
 

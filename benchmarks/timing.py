@@ -1,4 +1,4 @@
-"""What the benchmark scripts share: their input, their clock and their table."""
+"""What the benchmark scripts share: their input, their layers, their clock and their table."""
 
 import argparse
 import importlib
@@ -6,10 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import voxops
 from chart import draw_chart
@@ -22,7 +23,9 @@ from voxops._tools.demo.street import Scan
 
 Call = Callable[[], object]
 Line = tuple[str, dict[str, Call]]
+"""A line of the table: its title, and the call of "voxops" and of each peer."""
 Lines = Callable[[Tensor, Grid], Iterator[Line]]
+"""A section of the table, which is made from the scan's points and their grid."""
 
 
 def installed(module: str) -> ModuleType | None:
@@ -32,6 +35,16 @@ def installed(module: str) -> ModuleType | None:
     except ImportError:
         return None
     return None if found.__name__.partition(".")[0] == "voxops" else found
+
+
+def usual_dtype(device: torch.device) -> torch.dtype:
+    """The dtype in which networks are timed on this device."""
+    return torch.float32 if device.type == "cpu" else torch.float16
+
+
+def normalized(convolution: Any) -> list[nn.Module]:
+    """A convolution in spconv's interface, and the batch norm and the ReLU that follow it."""
+    return [convolution, nn.BatchNorm1d(convolution.out_channels), nn.ReLU()]
 
 
 def with_backward(forward: Callable[[], Tensor], *leaves: Tensor) -> Call:
