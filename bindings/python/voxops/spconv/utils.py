@@ -199,7 +199,7 @@ _HostVoxels = tuple[_HostArray, _HostArray, _HostArray]
 class _Point2VoxelCPU:
     """`PointToVoxel` on the CPU with a fixed dimension, for the arrays of a data loader."""
 
-    ndim: ClassVar[int]
+    _NDIM: ClassVar[int]
 
     def __init__(
         self,
@@ -212,9 +212,10 @@ class _Point2VoxelCPU:
         self._generator = PointToVoxel(
             vsize_xyz, coors_range_xyz, num_point_features, max_num_voxels, max_num_points_per_voxel
         )
-        if self._generator.ndim != self.ndim:
+        if self._generator.ndim != self._NDIM:
             raise ValueError(
-                f"vsize_xyz of a {type(self).__name__} must hold {self.ndim} sizes, got {vsize_xyz}"
+                f"vsize_xyz of a {type(self).__name__} must hold {self._NDIM} sizes, "
+                f"got {vsize_xyz}"
             )
 
     @property
@@ -248,22 +249,22 @@ class _Point2VoxelCPU:
 class Point2VoxelCPU1d(_Point2VoxelCPU):
     """A voxel generator for arrays of points on a line."""
 
-    ndim = 1
+    _NDIM = 1
 
 
 class Point2VoxelCPU2d(_Point2VoxelCPU):
     """A voxel generator for arrays of points in a plane."""
 
-    ndim = 2
+    _NDIM = 2
 
 
 class Point2VoxelCPU3d(_Point2VoxelCPU):
     """A voxel generator for arrays of points in space."""
 
-    ndim = 3
+    _NDIM = 3
 
 
 class Point2VoxelCPU4d(_Point2VoxelCPU):
     """A voxel generator for arrays of points in four dimensions."""
 
-    ndim = 4
+    _NDIM = 4
