@@ -9,6 +9,7 @@ import numpy.typing as npt
 import torch
 from torch import Tensor
 
+from voxops._runtime.native import extension
 from voxops._runtime.tracing import require
 
 Array = Tensor | npt.NDArray[Any]
@@ -74,6 +75,11 @@ def as_ints(name: str, values: Ints) -> list[int]:
     return ints
 
 
+def ints_per_axis(name: str, values: Ints, dimension: int) -> list[int]:
+    """A positive number for each of `dimension` axes, from one number or as many."""
+    return extension.per_axis(name, as_ints(name, values), dimension)
+
+
 def accumulator_of(dtype: torch.dtype) -> torch.dtype:
     """The dtype that a floating one accumulates in: itself, unless it has half precision."""
     return torch.float64 if dtype == torch.float64 else torch.float32
@@ -85,6 +91,7 @@ def widened(values: Tensor) -> Tensor:
 
 
 def floor_to_int32(name: str, values: Tensor) -> Tensor:
+    """The values rounded down, as int32. One that is not finite or does not fit raises."""
     if values.dtype == torch.int32:
         return values
     cells = widened(values.detach()).floor() if values.is_floating_point() else values.long()
@@ -92,8 +99,20 @@ def floor_to_int32(name: str, values: Tensor) -> Tensor:
     return require(cells.int(), fits, f"{name} must be finite and fit in int32")
 
 
+def check_tensor(name: str, value: object) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
+
+
+def check_floating(name: str, value: object) -> None:
+    if not isinstance(value, Tensor) or not value.is_floating_point():
+        got = value.dtype if isinstance(value, Tensor) else type(value).__name__
+        raise TypeError(f"{name} must be a floating tensor, got {got}")
+
+
 def check_tensors(optional: dict[str, object] | None = None, **required: object) -> None:
+    """Checks several arguments, given under their names. Those in `optional` may be None."""
     given = {name: value for name, value in (optional or {}).items() if value is not None}
     for name, value in (required | given).items():
-        if not isinstance(value, Tensor):
-            raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
+        if not isinstance(value, Tensor):  # A call for each argument would cost host time.
+            check_tensor(name, value)

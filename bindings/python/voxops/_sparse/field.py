@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from voxops._ops import interpolation
-from voxops._runtime.arguments import Ints, as_ints
-from voxops._runtime.native import extension
+from voxops._runtime.arguments import Ints, ints_per_axis
 from voxops._runtime.opaque import opaque
 from voxops._sparse import rows
 from voxops._sparse.base import check_rows, checked_inputs
@@ -80,10 +79,7 @@ class TensorField(PointRows):
         if self._coordinates.shape[1] != 1 + self.D:
             raise ValueError(f"coordinates must have {1 + self.D} columns, as their manager's do")
         self.quantization_mode = QuantizationMode(quantization_mode)
-        self.tensor_stride = self._per_axis(tensor_stride)
-
-    def _per_axis(self, stride: Ints) -> list[int]:
-        return extension.per_axis("tensor_stride", as_ints("tensor_stride", stride), self.D)
+        self.tensor_stride = ints_per_axis("tensor_stride", tensor_stride, self.D)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -150,7 +146,7 @@ class TensorField(PointRows):
             inverse = self.inverse_mapping(coordinate_map_key)
             features = rows.to_voxels(self._F, inverse, manager.size(coordinate_map_key), mode)
             return SparseTensor(features, None, 1, coordinate_map_key, manager, mode)
-        stride = self._per_axis(tensor_stride)
+        stride = ints_per_axis("tensor_stride", tensor_stride, self.D)
         return SparseTensor(self._F, self._field_key._cells(stride), stride, None, manager, mode)
 
     def splat(self) -> SparseTensor:

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxops._runtime.arguments import Array, Ints, as_ints, check_tensors
+from voxops._runtime.arguments import Array, Ints, check_tensors, ints_per_axis
 from voxops._runtime.native import extension
 from voxops._runtime.opaque import opaque_methods
 from voxops._sparse.field_key import FieldKey
@@ -142,7 +142,7 @@ class CoordinateManager(Maps):
         """
         region = RegionType(region_type)._region(kernel_size, dilation, region_offset)
         fine, coarse = (out_key, in_key) if is_transpose else (in_key, out_key)
-        steps = extension.per_axis("stride", as_ints("stride", stride), self.D)
+        steps = ints_per_axis("stride", stride, self.D)
         if is_pool and region._native.tiles(steps):
             pairs = [torch.stack(self.stride_map(fine, coarse))]
         else:
@@ -235,9 +235,7 @@ class CoordinateManager(Maps):
         The new map has the tensor stride `sparse_tensor_stride` and the id
         `sparse_tensor_string_id`.
         """
-        stride = extension.per_axis(
-            "tensor_stride", as_ints("tensor_stride", sparse_tensor_stride), self.D
-        )
+        stride = ints_per_axis("tensor_stride", sparse_tensor_stride, self.D)
         return self.insert_and_map(
             _field(field_map_key)._cells(stride), stride, sparse_tensor_string_id
         )

@@ -4,8 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxops._runtime.arguments import Array, Ints, as_ints
-from voxops._runtime.native import extension
+from voxops._runtime.arguments import Array, Ints, as_ints, ints_per_axis
 from voxops._sparse.modes import RegionType
 from voxops._sparse.region import KernelRegion
 from voxops._sparse.target import check_sparse, wrong_dimension
@@ -51,13 +50,12 @@ class KernelGenerator:
             raise AssertionError(f"dimension must be given and positive, got {dimension}")
         self.region_type = RegionType(region_type)
 
-        def per_axis(name: str, values: Ints) -> list[int]:
-            return extension.per_axis(name, as_ints(name, values), dimension)
-
         unsized = self.region_type is RegionType.CUSTOM and as_ints("size", kernel_size) == [-1]
-        self.kernel_size = [-1] * dimension if unsized else per_axis("kernel_size", kernel_size)
-        self.kernel_stride = per_axis("stride", stride)
-        self.kernel_dilation = per_axis("dilation", dilation)
+        self.kernel_size = (
+            [-1] * dimension if unsized else ints_per_axis("kernel_size", kernel_size, dimension)
+        )
+        self.kernel_stride = ints_per_axis("stride", stride, dimension)
+        self.kernel_dilation = ints_per_axis("dilation", dilation, dimension)
         self.is_transpose = is_transpose
         self.region_offsets = region_offsets
         self.expand_coordinates = expand_coordinates
@@ -90,9 +88,7 @@ class KernelGenerator:
         if not self._is_mixed():
             given: Any = self.region_offsets if self.region_type is RegionType.CUSTOM else []
             return self.region_type, torch.as_tensor(given, dtype=torch.int32), self.kernel_volume
-        spacing = extension.per_axis(
-            "tensor_stride", as_ints("tensor_stride", tensor_stride), self.dimension
-        )
+        spacing = ints_per_axis("tensor_stride", tensor_stride, self.dimension)
         if is_transpose:
             spacing = [a // b for a, b in zip(spacing, self.kernel_stride, strict=True)]
         offsets = torch.tensor(self._region._native.offsets(spacing), dtype=torch.int32)

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from voxops._runtime.arguments import check_tensors, widened
+from voxops._runtime.arguments import check_tensor, widened
 
 
 def checked(name: str, boxes: Tensor, columns: int, dims: int = 2) -> Tensor:
     """The boxes, if they have this layout. The native functions would take others too."""
-    check_tensors({}, **{name: boxes})
+    check_tensor(name, boxes)
     if boxes.dim() != dims or boxes.shape[-1] != columns:
         wanted = f"[N, {columns}]" if dims == 2 else f"[B, N, {columns}]"
         raise ValueError(f"{name} must have shape {wanted}, got {list(boxes.shape)}")

@@ -2,11 +2,12 @@
 
 from torch import Tensor
 
+from voxops._runtime.arguments import check_floating
+
 
 def check_clouds(name: str, clouds: Tensor, columns: tuple[int, ...] | None = (3,)) -> None:
     """Raise unless `clouds` is a floating [B, N, C], with C among `columns` if given."""
-    if not isinstance(clouds, Tensor) or not clouds.is_floating_point():
-        raise TypeError(f"{name} must be a floating tensor")
+    check_floating(name, clouds)
     if clouds.dim() != 3 or (columns is not None and clouds.shape[2] not in columns):
         width = "C" if columns is None else " or ".join(map(str, columns))
         raise ValueError(f"{name} must have shape [B, N, {width}], got {list(clouds.shape)}")

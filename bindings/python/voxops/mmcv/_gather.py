@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from voxops._ops.gather import gather
+from voxops._runtime.arguments import check_tensor
 from voxops.mmcv._stacks import rows_of_stack
 
 
 def _check_rank(name: str, tensor: Tensor, *axes: str) -> None:
-    if not isinstance(tensor, Tensor):
-        raise TypeError(f"{name} must be a tensor, got {type(tensor).__name__}")
+    check_tensor(name, tensor)
     if tensor.dim() != len(axes):
         raise ValueError(f"{name} must have shape [{', '.join(axes)}], got {list(tensor.shape)}")
 

@@ -4,14 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from voxops._ops import regions
-from voxops._runtime.arguments import Ints, check_tensors
+from voxops._runtime.arguments import Ints, check_floating, check_tensors
 from voxops._runtime.native import ops
 
 
 def _centred(name: str, boxes: Tensor) -> Tensor:
     """The boxes with z moved up from the bottom to the centre."""
-    if not isinstance(boxes, Tensor) or not boxes.is_floating_point():
-        raise TypeError(f"{name} must be a floating tensor")
+    check_floating(name, boxes)
     if boxes.shape[-1:] != (7,):
         raise ValueError(f"{name} must have 7 columns, got shape {list(boxes.shape)}")
     centred: Tensor = ops._centre_boxes.default(boxes.detach() if boxes.requires_grad else boxes)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from voxops._ops.convolution import run_convolution
-from voxops._runtime.arguments import Ints, as_ints
+from voxops._runtime.arguments import Ints, ints_per_axis
 from voxops._runtime.modules import parameter_of
 from voxops._runtime.native import extension
 from voxops._sparse.region import Kernel, layer_region
@@ -43,7 +43,7 @@ class ConvolutionBase(nn.Module):
             raise ValueError(f"groups must divide {in_channels} and {out_channels}, got {groups}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.region = layer_region(kernel, kernel_size, dilation)
-        self.stride = extension.per_axis("stride", as_ints("stride", stride), dimension)
+        self.stride = ints_per_axis("stride", stride, dimension)
         self.dimension = dimension
         self.expand_coordinates = expand_coordinates
         self.kernel_volume = self.region._native.volume(dimension)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from voxops._ops.voxelize import hard_voxelize
-from voxops._runtime.arguments import Array, Floats, as_tensor, check_tensors
+from voxops._runtime.arguments import Array, Floats, as_tensor, check_tensor, check_tensors
 from voxops._runtime.tracing import require
 from voxops.spconv._voxel_grid import fill_voxels, filled_slots, make_grid, number_voxels
 
@@ -114,8 +114,7 @@ class PointToVoxel:
 
     def _checked(self, name: str, points: Tensor) -> Tensor:
         """The points in float32, without their gradient."""
-        if not isinstance(points, Tensor):
-            raise TypeError(f"{name} must be a tensor, got {type(points).__name__}")
+        check_tensor(name, points)
         if points.shape[1:] != (self.num_point_features,) or not points.is_floating_point():
             raise ValueError(
                 f"{name} must be a floating [N, {self.num_point_features}], as num_point_features "
