@@ -6,9 +6,8 @@ from torch import Tensor
 from voxops._ops import points
 from voxops._runtime.arguments import check_tensors
 from voxops._runtime.native import ops
-from voxops._runtime.stacks import offsets_of, samples_of
 from voxops.mmcv._clouds import check_clouds
-from voxops.mmcv._stacks import is_one_sample
+from voxops.mmcv._stacks import is_one_sample, offsets_of, samples_of
 
 
 def _padded_with_first(rows: Tensor) -> Tensor:

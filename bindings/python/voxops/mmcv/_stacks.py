@@ -1,13 +1,28 @@
-"""Stacked samples whose indices count from each sample's start, as in mmcv and OpenPCDet.
+"""Stacked samples as mmcv and OpenPCDet give them: each has a count, and indices from its start.
 
 PV-RCNN converts such indices dozens of times for one prediction, and launching the small kernels
-of a conversion takes longer than the gather that follows it. So these launch as few as they can.
+of a conversion takes longer than the gather that follows it. So these launch as few as they can,
+and none of them waits for the device.
 """
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from voxops._runtime.stacks import offsets_of, samples_of
+
+def offsets_of(name: str, counts: Tensor) -> Tensor:
+    """int32 [B + 1], from the numbers of rows [B]."""
+    if not isinstance(counts, Tensor) or counts.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"{name} must be an int32 or int64 tensor")
+    if counts.dim() != 1:
+        raise ValueError(f"{name} must be 1-dimensional, got shape {list(counts.shape)}")
+    return pad(counts.cumsum(0, dtype=torch.int32), (1, 0))
+
+
+def samples_of(offsets: Tensor, rows: int) -> Tensor:
+    """int32 [rows]: each row's sample, or B for one past the last. The offsets start at 0."""
+    numbers = torch.arange(rows, dtype=torch.int32, device=offsets.device)
+    return torch.searchsorted(offsets[1:], numbers, out_int32=True, right=True)
 
 
 def is_one_sample(*counts: Tensor) -> bool:

@@ -15,8 +15,7 @@ from voxops import mmcv
 from voxops._hooks.lacking import lacking
 from voxops._hooks.pcdet import pointnet2_batch
 from voxops._hooks.pcdet._gradients import add_gradient
-from voxops._runtime.stacks import offsets_of, samples_of
-from voxops.mmcv._stacks import rows_of_stack
+from voxops.mmcv._stacks import offsets_of, rows_of_stack, samples_of
 
 
 def grouping_operation(
