@@ -77,6 +77,16 @@ def backends() -> dict[str, Backend]:
     return {backend.name: _describe(backend) for backend in extension.backends()}
 
 
+def is_loaded(name: str) -> bool:
+    backend = backends().get(name)
+    return backend is not None and backend.loaded
+
+
+def can_use_cuda() -> bool:
+    """Whether the CUDA backend is loaded and torch sees a GPU."""
+    return is_loaded("cuda") and torch.cuda.is_available()
+
+
 def load_backend(
     name_or_path: str | os.PathLike[str], device: torch.device | str | None = None
 ) -> Backend:

@@ -1,8 +1,6 @@
 """MinkowskiEngine's choices of algorithm and allocator. They are accepted, and have no effect."""
 
-import torch
-
-from voxops._runtime.backends import backends
+from voxops._runtime.backends import can_use_cuda
 from voxops._sparse.modes import NumberedEnum
 
 
@@ -34,5 +32,4 @@ def set_memory_manager_backend(backend: GPUMemoryAllocatorType) -> None:
 
 def is_cuda_available() -> bool:
     """Whether the CUDA backend is built and torch sees a GPU."""
-    cuda = backends().get("cuda")
-    return cuda is not None and cuda.loaded and torch.cuda.is_available()
+    return can_use_cuda()

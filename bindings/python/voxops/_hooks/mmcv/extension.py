@@ -8,6 +8,7 @@ import torch
 
 import voxops
 from voxops._hooks.lacking import lacking
+from voxops._runtime.backends import is_loaded
 from voxops.mmcv import (
     dynamic_point_to_voxel_backward,
     dynamic_point_to_voxel_forward,
@@ -35,8 +36,7 @@ def get_compiler_version() -> str:
 
 
 def get_compiling_cuda_version() -> str:
-    cuda = voxops.backends().get("cuda")
-    return str(torch.version.cuda) if cuda is not None and cuda.loaded else "not available"
+    return str(torch.version.cuda) if is_loaded("cuda") else "not available"
 
 
 __getattr__ = lacking("mmcv._ext", "a compiled mmcv, in place of mmcv-lite")

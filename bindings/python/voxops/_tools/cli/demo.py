@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-import voxops
+from voxops._runtime.backends import can_use_cuda
 from voxops._tools.cli import UsageError, add_load_argument, import_extra, open_device
 from voxops._tools.demo import stages
 from voxops._tools.demo.scan_files import SUFFIXES, load_scan
@@ -24,13 +24,9 @@ def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
         "file", nargs="?", type=Path, help=f"{', '.join(SUFFIXES)}; by default a generated street"
     )
     parser.add_argument("--columns", type=int, help="float32 values per point in a .bin file")
-    parser.add_argument("--device", default=_best_device(), help="default: %(default)s")
+    best_device = "cuda" if can_use_cuda() else "cpu"
+    parser.add_argument("--device", default=best_device, help="default: %(default)s")
     parser.add_argument("--voxel-size", type=float, help="by default, one that suits the scan")
-
-
-def _best_device() -> str:
-    cuda = voxops.backends().get("cuda")
-    return "cuda" if cuda and cuda.loaded and torch.cuda.is_available() else "cpu"
 
 
 def run(arguments: argparse.Namespace) -> int:
