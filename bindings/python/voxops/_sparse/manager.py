@@ -16,14 +16,15 @@ from voxops._sparse.rows import first_points, rows_per_sample
 _FORMAT = 1
 
 
-def moved_records(records: list[Any], device: torch.device | str) -> list[Any]:
+def _moved_records(records: list[Any], device: torch.device | str) -> list[Any]:
+    """The records of some maps, as the C++ manager writes them, with coordinates on `device`."""
     return [
         (stride, name, None if coords is None else coords.to(device=device), source, root)
         for stride, name, coords, source, root in records
     ]
 
 
-def _field(key: object) -> FieldKey:
+def _checked_field(key: object) -> FieldKey:
     if not isinstance(key, FieldKey):
         raise TypeError(f"the field's key must be its coordinate_field_map_key, got {key!r}")
     return key
@@ -69,26 +70,27 @@ class CoordinateManager(Maps):
         self.D = D
         self._native = extension.Manager.restore(D, [])
 
-    # Copies hold the maps that it keeps, and how they derive from each other. Any other map travels
-    # with its keys. The caches are built again.
+    # A saved manager holds the maps that it keeps, and how they derive from each other. Any other
+    # map travels with its keys. A copy builds its neighbour tables and plans again.
 
     def to(self, device: torch.device | str) -> "CoordinateManager":
         """Return a copy on `device`. Its maps have the same names."""
+        return self._copy_of(self._native.records(), device)
+
+    def _copy_of(self, records: list[Any], device: torch.device | str) -> "CoordinateManager":
+        """A new manager that holds the maps of these records, on `device`."""
         moved = CoordinateManager(self.D)
-        records = moved_records(self._native.records(), device)
-        moved._native = extension.Manager.restore(self.D, records)
+        moved._native = extension.Manager.restore(self.D, _moved_records(records, device))
         return moved
 
     def _moved_with(
         self, key: CoordinateMapKey | None, device: torch.device
     ) -> tuple["CoordinateManager", Any]:
         """A copy on `device` with what a tensor on the map `key` needs, and its key there."""
-        moved = CoordinateManager(self.D)
-        records = moved_records(self._native.kept_records(), device)
-        moved._native = extension.Manager.restore(self.D, records)
+        moved = self._copy_of(self._native.kept_records(), device)
         if key is None:
             return moved, None
-        held = moved_records(key._native.held_records(), device)
+        held = _moved_records(key._native.held_records(), device)
         return moved, moved._wrap(moved._native.adopt(extension.MapKey(*key.get_key()), held))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -225,7 +227,7 @@ class CoordinateManager(Maps):
 
     def get_coordinate_field(self, coords_key_or_tensor_strides: FieldKey) -> Tensor:
         """Return the points [N, 1 + D] of the field whose key is `coords_key_or_tensor_strides`."""
-        return _field(coords_key_or_tensor_strides)._shown()
+        return _checked_field(coords_key_or_tensor_strides)._shown()
 
     def field_to_sparse_insert_and_map(
         self, field_map_key: FieldKey, sparse_tensor_stride: Ints, sparse_tensor_string_id: str = ""
@@ -237,7 +239,7 @@ class CoordinateManager(Maps):
         """
         stride = ints_per_axis("tensor_stride", sparse_tensor_stride, self.D)
         return self.insert_and_map(
-            _field(field_map_key)._cells(stride), stride, sparse_tensor_string_id
+            _checked_field(field_map_key)._cells(stride), stride, sparse_tensor_string_id
         )
 
     def field_to_sparse_map(
@@ -248,7 +250,9 @@ class CoordinateManager(Maps):
         It returns two int64 vectors, with an entry for each point that lies in a voxel: the voxel's
         row, and the point's.
         """
-        found = self._native.locate(self._unwrap(sparse_map_key), _field(field_map_key)._cells())
+        found = self._native.locate(
+            self._unwrap(sparse_map_key), _checked_field(field_map_key)._cells()
+        )
         points = (found >= 0).nonzero()[:, 0]
         return found[points].long(), points
 
@@ -260,7 +264,7 @@ class CoordinateManager(Maps):
         It returns two int64 vectors: the first point of each voxel that has one, and each point's
         voxel.
         """
-        voxels = self._rows_holding(sparse_map_key, _field(field_map_key)._cells())
+        voxels = self._rows_holding(sparse_map_key, _checked_field(field_map_key)._cells())
         return first_points(voxels, self.size(sparse_map_key))[1].long(), voxels
 
     def exists_field_to_sparse(
@@ -281,5 +285,5 @@ class CoordinateManager(Maps):
 
     def origin_field_map(self, key: FieldKey) -> tuple[Tensor, list[Tensor]]:
         """Do what `origin_map` does, for the points of the field whose key is `key`."""
-        samples = _field(key)._cells()[:, 0]
+        samples = _checked_field(key)._cells()[:, 0]
         return samples.unique(), rows_per_sample(samples)
