@@ -50,7 +50,8 @@ from voxops._runtime.naming import publish as _publish
 from voxops._runtime.naming import publish_class as _publish_class
 from voxops._sparse.field import TensorField
 from voxops._sparse.field_key import FieldKey as _FieldKey
-from voxops._sparse.functions import cat, to_sparse, to_sparse_all
+from voxops._sparse.from_dense import to_sparse, to_sparse_all
+from voxops._sparse.functions import cat
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode

@@ -2,7 +2,8 @@
 
 from voxops._runtime.naming import publish as _publish
 from voxops._sparse.field import TensorField
-from voxops._sparse.functions import cat, dense_coordinates, to_sparse, to_sparse_all
+from voxops._sparse.from_dense import dense_coordinates, to_sparse, to_sparse_all
+from voxops._sparse.functions import cat
 from voxops._sparse.key import CoordinateMapKey
 from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode as SparseTensorQuantizationMode

@@ -11,7 +11,8 @@ from voxops._runtime.arguments import check_tensors
 from voxops._sparse import rows as row_moves
 from voxops._sparse.base import FeatureRows, Rows, check_feature_rows
 from voxops._sparse.field import TensorField
-from voxops._sparse.functions import cells_of_grid, features_on_one_map
+from voxops._sparse.from_dense import cells_of_grid
+from voxops._sparse.functions import features_on_one_map
 from voxops._sparse.target import check_sparse
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski._base import MinkowskiModuleBase
