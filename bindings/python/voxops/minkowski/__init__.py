@@ -94,7 +94,6 @@ from voxops.minkowski._ops import (
     MinkowskiToFeature,
     MinkowskiToSparseTensor,
     mean,
-    spmm,
     sum,
     var,
 )
@@ -126,6 +125,7 @@ from voxops.minkowski._settings import (
     set_gpu_allocator,
     set_memory_manager_backend,
 )
+from voxops.minkowski._spmm import spmm
 
 __all__ = [
     "BroadcastMode",

@@ -19,13 +19,13 @@ from voxops._sparse.target import Window
 from voxops._sparse.tensor import SparseTensor
 from voxops.minkowski._convolution import ConvolutionMode
 from voxops.minkowski._kernel import KernelGenerator
-from voxops.minkowski._ops import check_index, spmm
 from voxops.minkowski._pool import PoolingMode, on_target
 from voxops.minkowski._rows import (
     MinkowskiBroadcastAddition,
     MinkowskiBroadcastMultiplication,
     MinkowskiInterpolation,
 )
+from voxops.minkowski._spmm import check_index, spmm
 
 
 class BroadcastMode(NumberedEnum):

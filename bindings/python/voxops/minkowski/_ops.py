@@ -1,4 +1,4 @@
-"""What MinkowskiEngine keeps in MinkowskiOps, and its other small parts."""
+"""What MinkowskiEngine keeps in MinkowskiOps, and its base class of networks."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 import voxops
 from voxops._runtime.arguments import check_tensors
-from voxops._sparse import rows as row_moves
 from voxops._sparse.base import FeatureRows, Rows, check_feature_rows
 from voxops._sparse.field import TensorField
 from voxops._sparse.from_dense import cells_of_grid
@@ -31,13 +30,13 @@ class MinkowskiNetwork(nn.Module):
 
 
 def sum(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
-    """Of tensors on one map."""
+    """The sum of tensors on one map."""
     first, features = features_on_one_map(sparse_tensors)
     return first._sibling(torch.stack(features).sum(0))
 
 
 def mean(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
-    """Of tensors on one map."""
+    """The mean of tensors on one map."""
     first, features = features_on_one_map(sparse_tensors)
     return first._sibling(torch.stack(features).mean(0))
 
@@ -112,29 +111,3 @@ class MinkowskiToSparseTensor(MinkowskiModuleBase):
         if input.dim() < 3 or len(self.coordinates) == input[:, 0].numel():
             return voxops.to_sparse_all(input, self.coordinates)
         return cells_of_grid(input, self.coordinates.to(input.device))
-
-
-def check_index(name: str, index: Tensor, end: int, entries: Tensor) -> None:
-    fits = index.dim() == 1 and index.shape == entries.shape and not index.is_floating_point()
-    if not fits or bool(((index < 0) | (index >= end)).any()):
-        raise ValueError(
-            f"{name} must hold an index below {end} for each of {len(entries)} entries"
-        )
-
-
-def spmm(
-    rows: Tensor,
-    cols: Tensor,
-    vals: Tensor,
-    size: Sequence[int],
-    mat: Tensor,
-    is_sorted: bool = False,
-    cuda_spmm_alg: int = 1,
-) -> Tensor:
-    """The COO matrix of this size times `mat`. The last two arguments have no effect."""
-    check_tensors(rows=rows, cols=cols, vals=vals, mat=mat)
-    if mat.dim() != 2 or len(size) != 2 or len(mat) != size[1]:
-        raise ValueError(f"mat must be a matrix that fits size {list(size)}, got {list(mat.shape)}")
-    check_index("rows", rows, size[0], vals)
-    check_index("cols", cols, size[1], vals)
-    return row_moves.reduced(row_moves.to_points(mat, cols) * vals[:, None], rows, size[0], "sum")
