@@ -7,16 +7,13 @@ by their input's actual rows, and a key that does not suit them is an error.
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from voxops._grid.pairs import IndicePairs
 from voxops._grid.rows import Rows
 from voxops._grid.tensor import Grid, GridTensor
 from voxops._grid.window import Window
 from voxops._runtime.tracing import sizes_agree
-
-_MOST_ROWS = "max_num_voxels_during_training"
 
 
 def _check_equal(key: Any, what: str, own: Sequence[int], keyed: Sequence[int]) -> None:
@@ -76,6 +73,7 @@ def pairs_to_invert(
 
 
 def output_of(input: Grid, key: Any, pairs: IndicePairs, features: Tensor) -> Grid:
+    """The output of a layer that took these pairs. It has the input's keys, and the layer's."""
     rows = pairs.target_alone() if key is None else pairs.target.as_mapped()
     output = input._successor(features, rows, pairs.target_shape)
     output.indice_dict = keys = input.indice_dict.copy()
@@ -92,19 +90,3 @@ def keys_after_inverse(input: GridTensor, key: Any) -> dict[Any, IndicePairs]:
         is_left_behind |= name == key
         keys[name] = pairs.without_tables() if is_left_behind else pairs
     return keys
-
-
-class CountsVoxels(nn.Module):
-    """Keeps the most output rows that a layer has seen, if it is asked to."""
-
-    def _start_count(self, record_voxel_count: bool) -> None:
-        self.record_voxel_count = record_voxel_count
-        if record_voxel_count:
-            self.register_buffer(_MOST_ROWS, torch.zeros(1, dtype=torch.int32))
-
-    def _count(self, features: Tensor) -> None:
-        if self.record_voxel_count:
-            self.get_buffer(_MOST_ROWS).clamp_(min=features.shape[0])
-
-    def get_max_num_voxels(self) -> Tensor | None:
-        return self._buffers.get(_MOST_ROWS)

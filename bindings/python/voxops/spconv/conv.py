@@ -14,13 +14,8 @@ from voxops._grid.window import Axes, Window
 from voxops._runtime.arguments import Ints
 from voxops._runtime.modules import parameter_of
 from voxops._runtime.opaque import opaque
-from voxops.spconv._keys import (
-    CountsVoxels,
-    keys_after_inverse,
-    output_of,
-    pairs_for,
-    pairs_to_invert,
-)
+from voxops.spconv._keys import keys_after_inverse, output_of, pairs_for, pairs_to_invert
+from voxops.spconv._voxel_count import CountsVoxels
 from voxops.spconv.core import ConvAlgo, SparseConvTensor
 from voxops.spconv.modules import SparseModule
 

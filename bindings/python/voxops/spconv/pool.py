@@ -8,7 +8,8 @@ from voxops._grid.layers import WindowLayer, check_grid_tensor
 from voxops._runtime.arguments import Ints
 from voxops._runtime.opaque import opaque
 from voxops._sparse.rows import reduced
-from voxops.spconv._keys import CountsVoxels, output_of, pairs_for
+from voxops.spconv._keys import output_of, pairs_for
+from voxops.spconv._voxel_count import CountsVoxels
 from voxops.spconv.core import ConvAlgo, SparseConvTensor
 from voxops.spconv.modules import SparseModule
 
