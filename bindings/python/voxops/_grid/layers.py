@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from voxops._grid.epilogue import Epilogue, FixedNorm
-from voxops._grid.tensor import Grid, GridTensor
+from voxops._grid.tensor import GridT, GridTensor
 from voxops._grid.window import Kind, Window, count_taps, per_axis
 from voxops._runtime.arguments import Ints, as_ints
 from voxops._runtime.modules import parameter_of
@@ -105,8 +105,8 @@ class GridConvolution(WindowLayer):
         return weight
 
     def _convolve(
-        self, input: Grid, norm: FixedNorm | None, residual: Tensor | None, relu: bool
-    ) -> Grid:
+        self, input: GridT, norm: FixedNorm | None, residual: Tensor | None, relu: bool
+    ) -> GridT:
         """`forward`, with a longer epilogue. A layer with `conv1x1` takes no norm and no ReLU."""
         raise NotImplementedError
 
@@ -119,7 +119,7 @@ class GridConvolution(WindowLayer):
                 f"{list(features.shape)}"
             )
 
-    def _multiply(self, input: Grid, bias: Tensor | None, residual: Tensor | None) -> Grid:
+    def _multiply(self, input: GridT, bias: Tensor | None, residual: Tensor | None) -> GridT:
         """A kernel of size 1, which needs no map. It reads the weight's memory as [in, out]
         whatever its shape says, since checkpoints were trained that way."""
         features = input._features

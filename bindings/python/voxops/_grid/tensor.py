@@ -11,7 +11,7 @@ from voxops._runtime.native import ops
 from voxops._runtime.opaque import opaque
 from voxops._runtime.tracing import is_traced, require
 
-Grid = TypeVar("Grid", bound="GridTensor")
+GridT = TypeVar("GridT", bound="GridTensor")
 
 
 class GridTensor:
@@ -131,14 +131,14 @@ class GridTensor:
         self._check_dimension()
         return self._rows
 
-    def _sibling(self: Grid, features: Tensor) -> Grid:
+    def _sibling(self: GridT, features: Tensor) -> GridT:
         """A tensor that shares everything else."""
         sibling = object.__new__(type(self))
         sibling.__dict__ = self.__dict__.copy()
         sibling._features = features
         return sibling
 
-    def _successor(self: Grid, features: Tensor, rows: Rows, shape: list[int]) -> Grid:
+    def _successor(self: GridT, features: Tensor, rows: Rows, shape: list[int]) -> GridT:
         """A layer's output."""
         successor = self._sibling(features)
         successor._rows, successor._spatial_shape = rows, list(shape)

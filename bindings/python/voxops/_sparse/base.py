@@ -13,7 +13,7 @@ from voxops._sparse.manager import CoordinateManager
 from voxops._sparse.modes import QuantizationMode
 from voxops._sparse.rows import sorted_by_sample
 
-Rows = TypeVar("Rows", bound="FeatureRows")
+RowsT = TypeVar("RowsT", bound="FeatureRows")
 
 
 class FeatureRows(Arithmetic):
@@ -110,7 +110,7 @@ class FeatureRows(Arithmetic):
     def __len__(self) -> int:
         return len(self._F)
 
-    def with_features(self: Rows, features: Tensor) -> Rows:
+    def with_features(self: RowsT, features: Tensor) -> RowsT:
         """Return a new object on the same rows, with `features` [rows, any number of channels]."""
         if not isinstance(features, Tensor):
             raise TypeError(f"features must be a tensor, got {type(features).__name__}")
@@ -175,11 +175,11 @@ class FeatureRows(Arithmetic):
 
     # As for a torch tensor, these leave the object as it is.
 
-    def _with_moved(self: Rows, features: Tensor) -> Rows:
+    def _with_moved(self: RowsT, features: Tensor) -> RowsT:
         """These features on the same rows, which follow them to their device."""
         raise NotImplementedError
 
-    def to(self: Rows, *arguments: Any, **options: Any) -> Rows:
+    def to(self: RowsT, *arguments: Any, **options: Any) -> RowsT:
         """Return a new object whose features are `F.to(*arguments, **options)`.
 
         On another device it gets a copy of the manager, so tensors that are moved one by one no
@@ -187,25 +187,25 @@ class FeatureRows(Arithmetic):
         """
         return self._with_moved(self._F.to(*arguments, **options))
 
-    def clone(self: Rows) -> Rows:
+    def clone(self: RowsT) -> RowsT:
         """Return a new object on the same rows, with a copy of the features."""
         return self._with_moved(self._F.clone())
 
-    def cpu(self: Rows) -> Rows:
+    def cpu(self: RowsT) -> RowsT:
         """Return a new object on the CPU, as `to` does."""
         return self.to("cpu")
 
     def cuda(
-        self: Rows, device: torch.device | int | str | None = None, non_blocking: bool = False
-    ) -> Rows:
+        self: RowsT, device: torch.device | int | str | None = None, non_blocking: bool = False
+    ) -> RowsT:
         """Return a new object on a GPU. `device` and `non_blocking` are as for `Tensor.cuda`."""
         return self._with_moved(self._F.cuda(device, non_blocking))
 
-    def half(self: Rows) -> Rows:
+    def half(self: RowsT) -> RowsT:
         """Return a new object with float16 features."""
         return self.to(torch.float16)
 
-    def bfloat16(self: Rows) -> Rows:
+    def bfloat16(self: RowsT) -> RowsT:
         """Return a new object with bfloat16 features."""
         return self.to(torch.bfloat16)
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function, has_torch_function
 
-from voxops._sparse.base import FeatureRows, Rows
+from voxops._sparse.base import FeatureRows, RowsT
 
 
-def features_on_one_map(tensors: Sequence[Rows | Sequence[Rows]]) -> tuple[Rows, list[Tensor]]:
+def features_on_one_map(tensors: Sequence[RowsT | Sequence[RowsT]]) -> tuple[RowsT, list[Tensor]]:
     """The first of several tensors, given singly or as one list, and the features of all."""
     checked: list[Any] = listed(tensors)
     if not checked or not all(isinstance(x, FeatureRows) for x in checked):
@@ -26,7 +26,7 @@ def listed(arguments: Sequence[Any]) -> list[Any]:
     return list(arguments[0] if is_one_list else arguments)
 
 
-def cat(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
+def cat(*sparse_tensors: RowsT | Sequence[RowsT]) -> RowsT:
     """Join the channels of sparse tensors on one map, or of fields on the same points.
 
     Args:
@@ -45,6 +45,6 @@ def cat(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
         [[1.0, 2.0], [5.0, 10.0]]
     """
     if has_torch_function(operands := listed(sparse_tensors)):  # As when torch.fx traces.
-        return cast(Rows, handle_torch_function(cat, operands, *operands))
+        return cast(RowsT, handle_torch_function(cat, operands, *operands))
     first, features = features_on_one_map(sparse_tensors)
     return first._sibling(torch.cat(features, 1))

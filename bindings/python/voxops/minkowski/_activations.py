@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from voxops._sparse.base import Rows
+from voxops._sparse.base import RowsT
 from voxops.minkowski._base import MinkowskiModuleBase
 from voxops.nn import Pointwise, ReLU
 
@@ -143,5 +143,5 @@ class MinkowskiSinusoidal(MinkowskiModuleBase):
         self.bias = nn.Parameter(torch.rand(1, out_channel))
         self.coef = nn.Parameter(torch.rand(1, out_channel))
 
-    def forward(self, input: Rows) -> Rows:
+    def forward(self, input: RowsT) -> RowsT:
         return input.with_features(self.coef * torch.sin(input.F @ self.kernel + self.bias))

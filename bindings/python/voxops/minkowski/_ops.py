@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 import voxops
 from voxops._runtime.arguments import check_tensors
-from voxops._sparse.base import FeatureRows, Rows, check_feature_rows
+from voxops._sparse.base import FeatureRows, RowsT, check_feature_rows
 from voxops._sparse.field import TensorField
 from voxops._sparse.from_dense import cells_of_grid
 from voxops._sparse.functions import features_on_one_map
@@ -29,19 +29,19 @@ class MinkowskiNetwork(nn.Module):
         self.D = D
 
 
-def sum(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
+def sum(*sparse_tensors: RowsT | Sequence[RowsT]) -> RowsT:
     """The sum of tensors on one map."""
     first, features = features_on_one_map(sparse_tensors)
     return first._sibling(torch.stack(features).sum(0))
 
 
-def mean(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
+def mean(*sparse_tensors: RowsT | Sequence[RowsT]) -> RowsT:
     """The mean of tensors on one map."""
     first, features = features_on_one_map(sparse_tensors)
     return first._sibling(torch.stack(features).mean(0))
 
 
-def var(*sparse_tensors: Rows | Sequence[Rows]) -> Rows:
+def var(*sparse_tensors: RowsT | Sequence[RowsT]) -> RowsT:
     """The biased variance of tensors on one map."""
     first, features = features_on_one_map(sparse_tensors)
     stacked = torch.stack(features)

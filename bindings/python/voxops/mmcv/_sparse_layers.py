@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from voxops._grid.epilogue import Epilogue, FixedNorm
 from voxops._grid.layers import GridConvolution, WindowLayer
 from voxops._grid.pairs import IndicePairs
-from voxops._grid.tensor import Grid, GridTensor
+from voxops._grid.tensor import GridT, GridTensor
 from voxops._grid.window import Kind, Window
 from voxops._runtime.arguments import Ints
 from voxops._runtime.opaque import opaque
@@ -70,8 +70,8 @@ class SparseConvolution(GridConvolution, SparseModule):
         return self._convolve(input, None, None, False)
 
     def _convolve(
-        self, input: Grid, norm: FixedNorm | None, residual: Tensor | None, relu: bool
-    ) -> Grid:
+        self, input: GridT, norm: FixedNorm | None, residual: Tensor | None, relu: bool
+    ) -> GridT:
         self._check_input(input)
         epilogue = Epilogue(self.bias, norm, residual, relu)
         if self.conv1x1:

@@ -10,7 +10,7 @@ from voxops._ops.normalization import scaled_instance_norm
 from voxops._runtime.batch_norm_export import ExportableBatchNorm
 from voxops._runtime.modules import is_unobserved
 from voxops._runtime.native import extension
-from voxops._sparse.base import Rows, check_feature_rows
+from voxops._sparse.base import RowsT, check_feature_rows
 from voxops._sparse.target import check_sparse
 from voxops._sparse.tensor import SparseTensor
 
@@ -114,7 +114,7 @@ class BatchNorm(nn.Module):
         super().__init__()
         self.bn = self._inner(num_features, eps, momentum, affine, track_running_stats)
 
-    def forward(self, input: Rows) -> Rows:
+    def forward(self, input: RowsT) -> RowsT:
         check_feature_rows(input)
         norm: Any = self._modules["bn"]
         is_plain = type(norm) is BatchNorm1d and is_unobserved(norm)

@@ -1,6 +1,6 @@
 from torch import nn
 
-from voxops._sparse.base import Rows, check_feature_rows
+from voxops._sparse.base import RowsT, check_feature_rows
 
 
 class Pointwise(nn.Module):
@@ -26,7 +26,7 @@ class Pointwise(nn.Module):
         super().__init__()
         self.module = module
 
-    def forward(self, input: Rows) -> Rows:
+    def forward(self, input: RowsT) -> RowsT:
         check_feature_rows(input)
         return input.with_features(self.module(input._F))
 
@@ -54,7 +54,7 @@ class ReLU(nn.Module):
         super().__init__()
         self.inplace = inplace
 
-    def forward(self, input: Rows) -> Rows:
+    def forward(self, input: RowsT) -> RowsT:
         check_feature_rows(input)
         return input._sibling(input._F.relu_() if self.inplace else input._F.relu())
 
@@ -84,6 +84,6 @@ class Linear(nn.Module):
         super().__init__()
         self.linear = nn.Linear(in_features, out_features, bias)
 
-    def forward(self, input: Rows) -> Rows:
+    def forward(self, input: RowsT) -> RowsT:
         check_feature_rows(input)
         return input._sibling(self.linear(input._F))

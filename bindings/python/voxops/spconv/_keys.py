@@ -11,7 +11,7 @@ from torch import Tensor
 
 from voxops._grid.pairs import IndicePairs
 from voxops._grid.rows import Rows
-from voxops._grid.tensor import Grid, GridTensor
+from voxops._grid.tensor import GridT, GridTensor
 from voxops._grid.window import Window
 from voxops._runtime.tracing import sizes_agree
 
@@ -72,7 +72,7 @@ def pairs_to_invert(
     return known, rows
 
 
-def output_of(input: Grid, key: Any, pairs: IndicePairs, features: Tensor) -> Grid:
+def output_of(input: GridT, key: Any, pairs: IndicePairs, features: Tensor) -> GridT:
     """The output of a layer that took these pairs. It has the input's keys, and the layer's."""
     rows = pairs.target_alone() if key is None else pairs.target.as_mapped()
     output = input._successor(features, rows, pairs.target_shape)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from voxops._grid.epilogue import Epilogue, FixedNorm, check_residual
 from voxops._grid.layers import GridConvolution
-from voxops._grid.tensor import Grid, GridTensor
+from voxops._grid.tensor import GridT, GridTensor
 from voxops._grid.window import Axes, Window
 from voxops._runtime.arguments import Ints
 from voxops._runtime.modules import parameter_of
@@ -98,8 +98,8 @@ class SparseConvolution(GridConvolution, CountsVoxels, SparseModule):
         return self._convolve(input, None, None if add_input is None else add_input.features, False)
 
     def _convolve(
-        self, input: Grid, norm: FixedNorm | None, residual: Tensor | None, relu: bool
-    ) -> Grid:
+        self, input: GridT, norm: FixedNorm | None, residual: Tensor | None, relu: bool
+    ) -> GridT:
         self._check_input(input)
         key, epilogue = self.indice_key, Epilogue(parameter_of(self, "bias"), norm, residual, relu)
         if self.conv1x1 and not (self.inverse and key in input.indice_dict):
