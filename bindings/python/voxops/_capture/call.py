@@ -12,11 +12,12 @@ from voxops._capture.sizes import Shape, Size
 
 
 class Call:
-    """
+    """An operator's node with its arguments, which a rule may replace before it executes it.
+
     Attributes:
         arguments: By name, with defaults filled in. A tensor is a `Padded`, and a size that is not
             fixed an expression.
-        shapes: Of the results.
+        shapes: The shape of each result.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class Call:
 
     @property
     def capacity(self) -> int:
-        """Of the first result's rows."""
+        """The capacity of the first result's rows."""
         return self.padding.capacity(self.shapes[0][0])
 
     def count_of(self, name: str) -> Tensor:

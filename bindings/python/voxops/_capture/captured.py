@@ -20,11 +20,12 @@ from voxops._deploy.export import Example, checked_leaves
 from voxops._runtime.tracing import assuming_distinct_indices
 
 HEADROOM = 1.25
+"""A capacity is this many times the rows that are expected."""
 MOST_REPLAYS = 8
-"""The one that was used longest ago makes way for a new one."""
+"""How many replays a model keeps. The one that was used longest ago makes way for a new one."""
 
 _FEWEST_ROWS = 64
-"""A small size, such as a number of boxes, varies by more than the headroom, and costs nothing."""
+"""The least capacity. A small size, such as a number of boxes, varies by more than the headroom."""
 _FEW_INPUT_ROWS = 1024
 """Smaller scenes are no faster, and so share a graph."""
 

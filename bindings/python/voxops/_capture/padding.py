@@ -37,11 +37,12 @@ class Tally(NamedTuple):
 
 
 class Padding:
-    """
+    """The capacity and the count of each size in one run, and what the host must check after it.
+
     Attributes:
-        tallies: Of all steps whose size depends on the data, in order.
+        tallies: One for each step whose size depends on the data, in order.
         failures: Scalars. If one is not 0, eager mode would have raised.
-        conditions: On sizes. The results are right only if they hold.
+        conditions: Relations between sizes. The results are right only if all hold.
         reporter: The step that is running, which the run sets.
         reporters: The steps that have added a tally or a failure.
     """
@@ -86,7 +87,7 @@ class Padding:
         self.reporters.add(self.reporter)
 
     def _once(self, name: str, size: Size, make: Any) -> Tensor:
-        """Each lane makes its own, so that it need not wait for another."""
+        """Caches a tensor that follows from a size. Each lane has its own, and so need not wait."""
         key = name, size, self.lane
         if key not in self._derived:
             self._derived[key] = make()

@@ -42,15 +42,20 @@ def _functional(exported: ExportedProgram) -> ExportedProgram:
 def _equal_sizes(conditions: Sequence[Any]) -> dict[Any, Any]:
     """For a size that must equal an earlier one, that one. Both then get the same capacity."""
 
-    def age(symbol: Any) -> int:
+    def serial_number(symbol: Any) -> int:
+        """torch names sizes that depend on the data u0, u1 and so on. Those of inputs get -1."""
         return int(symbol.name[1:]) if symbol.name.startswith("u") else -1
 
     aliases: dict[Any, Any] = {}
     for condition in conditions:
         if isinstance(condition := condition.xreplace(aliases), sympy.Eq):
-            newest = max(condition.free_symbols, key=age)
+            newest = max(condition.free_symbols, key=serial_number)
             others = set(condition.args) - {newest}
-            if age(newest) >= 0 and len(others) == 1 and not (other := others.pop()).has(newest):
+            if (
+                serial_number(newest) >= 0
+                and len(others) == 1
+                and not (other := others.pop()).has(newest)
+            ):
                 aliases = {key: size.xreplace({newest: other}) for key, size in aliases.items()}
                 aliases[newest] = other
     return aliases
@@ -70,7 +75,8 @@ def _kind_of(leaf: Any) -> Any:
 
 
 class Program:
-    """
+    """The exported model after all rewrites. It does not depend on any capacity.
+
     Attributes:
         inputs: The placeholder of each tensor among the arguments.
         constants: The value of each node that depends on no argument.

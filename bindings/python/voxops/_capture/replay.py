@@ -16,7 +16,7 @@ from voxops._capture.sizes import Sizes, compiled
 
 class Outcome(NamedTuple):
     sizes: Sizes
-    """Of all symbols. Those after the first that overflowed may be too low."""
+    """The value of each symbol. Those after the first that overflowed may be too low."""
     overflowed: bool
     results: list[Any] | None
     """None after an overflow, and where only eager mode gives the right result or error."""
@@ -34,7 +34,7 @@ def _own_blas_workspaces() -> Iterator[None]:
 
 
 class Replay:
-    """Calls must not overlap.
+    """Runs scenes through one set of buffers, so its calls must not overlap.
 
     Args:
         inputs: The symbols of the arguments' sizes, which are a part of those in `capacities`.

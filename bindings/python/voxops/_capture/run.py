@@ -40,7 +40,8 @@ def _refusal(node: fx.Node, reason: object) -> NotImplementedError:
 
 
 class Run:
-    """
+    """One pass over a program's steps, at one set of capacities.
+
     Args:
         packed: The packed weight of each convolution. The first run at some sizes fills it.
     """
