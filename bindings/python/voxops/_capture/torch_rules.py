@@ -33,7 +33,7 @@ def _axes_of(call: Call, name: str = "self") -> list[int]:
 
 
 @rule(aten.alias, aten.permute, aten.unsqueeze, aten.expand, aten.copy, aten.empty, aten.full_like)
-def by_itself(call: Call) -> Any:
+def _by_itself(call: Call) -> Any:
     return call.execute()
 
 
@@ -57,6 +57,7 @@ def _safe_divisor(call: Call, divisor: Any) -> Any:
 
 
 def pointwise(call: Call) -> Any:
+    """The rule of every operator that torch tags as pointwise, and that has none of its own."""
     dtype = call.node.meta["val"].dtype if len(call.shapes) == 1 else torch.float32
     packet = call.node.target.overloadpacket  # type: ignore[union-attr]
     takes_a_size = any(isinstance(value, sympy.Basic) for value in call.arguments.values())
@@ -115,10 +116,10 @@ def _mixed_by_convolution(call: Call) -> list[int]:
 
 for _packet in (aten.sort, aten.topk, aten.var):
     RULES[_packet] = _along("self", _axes_of)
-RULES[aten.squeeze] = by_itself  # A capacity is never 1, and export takes no such size to be 1.
-RULES[aten.stack] = by_itself
+RULES[aten.squeeze] = _by_itself  # A capacity is never 1, and export takes no such size to be 1.
+RULES[aten.stack] = _by_itself
 RULES[aten.linear] = _along("input", lambda call: [-1])
-RULES[aten.cumsum] = by_itself  # Padding comes after all that is live.
+RULES[aten.cumsum] = _by_itself  # Padding comes after all that is live.
 RULES[aten.flip] = _along("self", lambda call: call["dims"])
 RULES[aten.native_layer_norm] = _along("input", _last_axes)
 RULES[aten._native_batch_norm_legit_no_training] = _along("input", lambda call: [1])
@@ -233,18 +234,31 @@ def _highest(dtype: torch.dtype) -> Any:
     return math.inf if dtype.is_floating_point else torch.iinfo(dtype).max
 
 
-def _reduce(neutral: Callable[[torch.dtype], Any], needs_rows: bool, call: Call) -> Any:
+def _zero(dtype: torch.dtype) -> Any:
+    return False  # A bool takes on any dtype, whereas 0 would turn a mask into integers.
+
+
+def _one(dtype: torch.dtype) -> Any:
+    return True
+
+
+def _reduce(call: Call, neutral: Callable[[torch.dtype], Any], needs_rows: bool = False) -> Any:
+    """`needs_rows` says that eager mode raises for an empty axis, as it does for a maximum."""
     tensor, axes = call["self"], _axes_of(call)
     if needs_rows:
         call.padding.conditions.update(tensor.shape[axis] > 0 for axis in axes)
     return call.execute(self=call.padding.masked(tensor, neutral(tensor.values.dtype), axes))
 
 
-rule(aten.sum, aten.any)(functools.partial(_reduce, lambda dtype: False, False))
-rule(aten._softmax, aten._log_softmax)(functools.partial(_reduce, _lowest, False))
-rule(aten.amax, aten.max.dim, aten.max.default)(functools.partial(_reduce, _lowest, True))
-rule(aten.amin, aten.min.dim, aten.min.default)(functools.partial(_reduce, _highest, True))
-rule(aten.prod)(functools.partial(_reduce, lambda dtype: True, False))
+rule(aten.sum, aten.any)(functools.partial(_reduce, neutral=_zero))
+rule(aten._softmax, aten._log_softmax)(functools.partial(_reduce, neutral=_lowest))
+rule(aten.amax, aten.max.dim, aten.max.default)(
+    functools.partial(_reduce, neutral=_lowest, needs_rows=True)
+)
+rule(aten.amin, aten.min.dim, aten.min.default)(
+    functools.partial(_reduce, neutral=_highest, needs_rows=True)
+)
+rule(aten.prod)(functools.partial(_reduce, neutral=_one))
 
 
 @rule(aten.argmax, aten.argmin)
@@ -252,14 +266,14 @@ def _arg_extreme(call: Call) -> Any:
     if call["dim"] is None:  # The place in a flattened tensor depends on all later axes.
         _refuse_across(call["self"], range(1, len(call["self"].shape)))
     is_maximum = call.node.target is aten.argmax.default
-    return _reduce(_lowest if is_maximum else _highest, True, call)
+    return _reduce(call, _lowest if is_maximum else _highest, needs_rows=True)
 
 
 @rule(aten.linalg_vector_norm)
 def _vector_norm(call: Call) -> Any:
     if call["ord"] < 0:
         _refuse_across(call["self"], _axes_of(call))
-    return _reduce(lambda dtype: False, False, call)
+    return _reduce(call, _zero)
 
 
 @rule(aten.mean)
