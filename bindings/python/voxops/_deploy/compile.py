@@ -1,7 +1,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, repeat
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -65,13 +65,19 @@ def _called_directly(program: ExportedProgram) -> Callable[..., Any]:
     return run
 
 
+class _Graph(NamedTuple):
+    run: Callable[..., Any]
+    layers: list[nn.Module]
+    """Kept alive, since the graph's key holds their addresses, which no other layer may take."""
+
+
 class Compiled(nn.Module):
     """Runs `model` as a graph, which it builds at the first call in each mode."""
 
     def __init__(self, model: nn.Module, options: dict[str, Any]) -> None:
         super().__init__()
         self.model, self.training, self._options = model, model.training, options
-        self._graphs: dict[Hashable, tuple[Callable[..., Any], list[nn.Module]]] = {}
+        self._graphs: dict[Hashable, _Graph] = {}
         self._layers: list[nn.Module] = []
 
     def forward(self, *arguments: Any) -> Any:
@@ -87,7 +93,7 @@ class Compiled(nn.Module):
             if key not in self._graphs:
                 self._add_graph(key, arguments)
             graph = self._graphs[key]
-        return graph[0](*arguments)
+        return graph.run(*arguments)
 
     def _add_graph(self, key: Hashable, arguments: tuple[Any, ...]) -> None:
         if len(self._graphs) == _MOST_GRAPHS:
@@ -96,11 +102,10 @@ class Compiled(nn.Module):
         fuse_layers(program.graph, needs_gradients=torch.is_grad_enabled())
         program.graph_module.recompile()
         if self._options:
-            graph = torch.compile(program.module(), fullgraph=True, dynamic=True, **self._options)
+            run = torch.compile(program.module(), fullgraph=True, dynamic=True, **self._options)
         else:
-            graph = _called_directly(program)
-        # The key holds the layers' addresses, which no others may take while it is in use.
-        self._graphs[key] = graph, self._layers
+            run = _called_directly(program)
+        self._graphs[key] = _Graph(run, self._layers)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_graphs": {}, "_layers": []}  # type: ignore[no-any-return]

@@ -25,7 +25,7 @@ def check_arguments(leaves: Sequence[Any]) -> None:
 
 
 def fewest_rows(leaves: Sequence[Any]) -> int:
-    """Of any matrix among the arguments."""
+    """The fewest rows that any matrix among the arguments has."""
     sizes = [leaf.shape[0] for leaf in leaves if isinstance(leaf, Tensor) and leaf.dim() >= 2]
     return min(sizes, default=FEWEST_ROWS)
 
@@ -92,6 +92,7 @@ def export(model: nn.Module, examples: Sequence[Example]) -> ExportedProgram:
 
 
 def export_in_this_grad_mode(model: nn.Module, examples: Sequence[Example]) -> ExportedProgram:
+    """`export`, but the caller's grad mode decides whether the program has gradients' tables."""
     leaves = checked_leaves(examples)
     best = max(range(len(leaves)), key=lambda number: fewest_rows(leaves[number]))
     matrices = [x for x in leaves[best] if isinstance(x, Tensor) and x.dim() >= 2]

@@ -13,7 +13,7 @@ aten = torch.ops.aten
 
 
 def arguments_of(node: fx.Node) -> dict[str, Any]:
-    """Those of an operator's node by name, with the defaults."""
+    """The arguments of an operator's node by name, with the defaults filled in."""
     schema = node.target._schema.arguments  # type: ignore[union-attr]
     given = {argument.name: value for argument, value in zip(schema, node.args, strict=False)}
     return {argument.name: argument.default_value for argument in schema} | given | node.kwargs
