@@ -59,6 +59,9 @@ class WindowLayer(nn.Module):
 
 
 class GridConvolution(WindowLayer):
+    """A subclass gives the weight's layout and `_convolve`. Its constructor calls `_configure` and
+    then `_allocate`."""
+
     weight: nn.Parameter
     bias: nn.Parameter | None
 

@@ -11,6 +11,7 @@ from voxops._grid.window import Window
 from voxops._runtime.native import extension
 
 _FORMAT = 1
+"""The version of the saved state."""
 
 
 class Route(NamedTuple):
@@ -31,6 +32,7 @@ class IndicePairs:
     """
 
     _is_bare = False
+    """Whether `without_tables` has made these pairs, so that it need not copy them again."""
 
     def __init__(
         self,

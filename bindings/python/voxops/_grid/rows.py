@@ -18,6 +18,8 @@ def check_features(features: Tensor, rows: int) -> None:
 
 
 class Repeats(NamedTuple):
+    """How rows that share cells relate to the map: the index and the inverse of `unique_rows`."""
+
     first_rows: Tensor
     cell_of_row: Tensor
 
@@ -73,7 +75,7 @@ class Rows:
 
     @property
     def count(self) -> int:
-        """Of the map's rows, with their repeats."""
+        """The number of rows that the map was made from, repeats included."""
         coordinates = self.cells.coordinates
         return (coordinates if self.repeats is None else self.repeats.cell_of_row).shape[0]
 

@@ -40,6 +40,7 @@ class Window(NamedTuple):
     dilation: Axes
 
     def steps(self) -> list[Axes]:
+        """The offset of each tap, in cells of the fine grid."""
         axes = zip(self.size, self.padding, self.dilation, strict=True)
         return list(itertools.product(*(range(-p, k * d - p, d) for k, p, d in axes)))
 
@@ -58,7 +59,8 @@ class Window(NamedTuple):
     def output_shape(self, shape: list[int], output_padding: Sequence[int] = ()) -> list[int]:
         if self.kind == "submanifold":
             return shape
-        spans = [d * (k - 1) + 1 - 2 * p for k, _, p, d in zip(*self[1:], strict=True)]
+        geometry = zip(self.size, self.padding, self.dilation, strict=True)
+        spans = [d * (k - 1) + 1 - 2 * p for k, p, d in geometry]
         axes = zip(shape, self.stride, spans, output_padding or [0] * len(shape), strict=True)
         if self.kind == "transposed":
             result = [(side - 1) * stride + span + extra for side, stride, span, extra in axes]

@@ -31,7 +31,7 @@ def install(*, replace: bool | Collection[str] = False) -> None:
         >>> spconv.pytorch.SubMConv3d.__module__.startswith("voxops.")
         True
     """
-    replaced = packages_to_replace(replace)
+    replaced = _packages_to_replace(replace)
     newly_served = PACKAGES - FINDER.packages
     install_packages(PACKAGES, replaced)
 
@@ -52,7 +52,7 @@ def install(*, replace: bool | Collection[str] = False) -> None:
         )
 
 
-def packages_to_replace(replace: bool | Collection[str]) -> frozenset[str]:
+def _packages_to_replace(replace: bool | Collection[str]) -> frozenset[str]:
     if isinstance(replace, bool):
         return PACKAGES if replace else frozenset()
     names = frozenset([replace] if isinstance(replace, str) else replace)

@@ -33,7 +33,7 @@ def _tables(index: Tensor | Grouping, sizes: list[int]) -> Sequence[Tensor]:
 
 
 def _tables_of_size(index: Tensor | Grouping, size: Ints | None) -> Sequence[Tensor]:
-    """The same, for a `size` that a grouping may do without."""
+    """`_tables`, for a `size` that a grouping may do without, and must otherwise agree with."""
     if size is None:
         if not isinstance(index, Grouping):
             raise TypeError("size must be given, unless index is a Grouping")

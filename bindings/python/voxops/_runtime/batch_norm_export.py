@@ -55,6 +55,8 @@ def _batch_norm(
 
 
 class ExportableBatchNorm(TorchFunctionMode):
+    """Within this mode, `_batch_norm` takes the place of torch's function."""
+
     def __torch_function__(
         self,
         func: Callable[..., Any],

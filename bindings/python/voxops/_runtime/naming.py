@@ -8,7 +8,9 @@ import torch
 
 
 def publish_class(kind: type, package: str) -> None:
-    """`inspect` looks for a class in the file of its `__module__`, so that cannot be the package.
+    """Gives a class a public `__module__` below the package.
+
+    `inspect` looks for a class in the file of its `__module__`, so that cannot be the package.
 
     It becomes an alias of the defining module instead, which is named after the class.
     """

@@ -28,6 +28,7 @@ class Arithmetic:
         raise NotImplementedError
 
     def _shares_rows_with(self, other: object) -> bool:
+        """Raises an AssertionError, as MinkowskiEngine does, if the two can never be combined."""
         raise NotImplementedError
 
     def _combine_unaligned(self: Self, other: Any, operation: Operation) -> Self:

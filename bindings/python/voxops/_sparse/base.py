@@ -120,7 +120,7 @@ class FeatureRows(Arithmetic):
     # One entry per sample from 0 to the largest, with the rows in their order.
 
     def _sorted_by_sample(self) -> tuple[Tensor, list[int]]:
-        """The rows sorted by sample, and where each sample's start and the last one's end."""
+        """The rows stably sorted by sample, and the offsets [B + 1] of the samples among them."""
 
         def sort() -> tuple[Tensor, list[int]]:
             samples = self._coordinates[:, 0]

@@ -66,9 +66,10 @@ def _measured_sizes(
             raise ValueError(_NEEDS_SHAPE)
         extent = [0] * len(axes)
     else:
-        if any(least < first for least, _, first, _ in axes) or (max(step) > 1 and not is_on_grid):
+        starts_too_low = any(lowest < first for lowest, _, first, _ in axes)
+        if starts_too_low or (max(step) > 1 and not is_on_grid):
             _indices(x, "min_coordinate", low, step)  # It raises unless each row has its own cell.
-        extent = [(end - 1 - first) // width + 1 for _, end, first, width in axes]
+        extent = [(stop - 1 - first) // width + 1 for _, stop, first, width in axes]
     sizes = extent if shape is None else [*shape[:1], *shape[2:]]
     if len(sizes) != len(extent) or any(a < b for a, b in zip(sizes, extent, strict=True)):
         needed = [extent[0], x.shape[1], *extent[1:]]
@@ -79,7 +80,7 @@ def _measured_sizes(
 def _traced_sizes(
     x: FeatureRows, low: list[int], step: list[int], shape: torch.Size | None
 ) -> tuple[Tensor, list[Any]]:
-    """The same for a program, with the coordinates that carry its checks."""
+    """`_measured_sizes` for a traced program. It also returns coordinates that carry the checks."""
     cells = _indices(x, "min_coordinate", low, step)
     if shape is None:
         has_rows = torch.full((), cells.shape[0], device="cpu") > 0

@@ -28,6 +28,8 @@ class CoordinateMapKey:
         True
     """
 
+    # `_carried` holds the records of the maps that a loaded key has brought along. `_adopted` is
+    # the key that a manager gave for them, which keeps them alive there.
     __slots__ = ("_adopted", "_carried", "_columns", "_key")
 
     def __init__(self, tensor_stride: Ints, string_id: str = "") -> None:

@@ -14,6 +14,7 @@ from voxops._sparse.modes import RegionType
 from voxops._sparse.rows import first_points, rows_per_sample
 
 _FORMAT = 1
+"""The version of the saved state."""
 
 
 def _moved_records(records: list[Any], device: torch.device | str) -> list[Any]:

@@ -94,7 +94,7 @@ class Maps:
     def _insert_temporary(
         self, coordinates: Tensor, tensor_stride: Ints = 1
     ) -> tuple[CoordinateMapKey, Tensor, Tensor]:
-        """The same, for a map that lives as long as its keys unless it gets the empty id."""
+        """`insert_and_map`, but the map lives only as long as its keys, unless its id is empty."""
         stride = as_ints("tensor_stride", tensor_stride)
         key, index, inverse = self._native.insert_temporary(coordinates, stride, "")
         return self._wrap(key), index, inverse

@@ -15,7 +15,7 @@ class MinkowskiInstanceNorm(nn.InstanceNorm, MinkowskiModuleBase):
 
 
 class MinkowskiStableInstanceNorm(nn.InstanceNorm, MinkowskiModuleBase):
-    """The same, with a larger eps."""
+    """`voxops.nn.InstanceNorm` with an eps of 1e-6."""
 
     def __init__(self, num_features: int) -> None:
         super().__init__(num_features, eps=1e-6)

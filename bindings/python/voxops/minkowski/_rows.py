@@ -15,7 +15,8 @@ class MinkowskiBroadcast(MinkowskiModuleBase):
         return voxops.broadcast(input, input_glob)
 
 
-def _like(x: SparseTensor, summary: SparseTensor) -> SparseTensor:
+def _checked_broadcast(x: SparseTensor, summary: SparseTensor) -> SparseTensor:
+    """The summary on the rows of `x`. A single channel would otherwise be broadcast silently."""
     spread = voxops.broadcast(x, summary)
     if spread.shape != x.shape:
         raise ValueError(f"input_glob must have {x.shape[1]} channels, got {summary.shape[1]}")
@@ -24,12 +25,12 @@ def _like(x: SparseTensor, summary: SparseTensor) -> SparseTensor:
 
 class MinkowskiBroadcastAddition(MinkowskiModuleBase):
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
-        return input + _like(input, input_glob)
+        return input + _checked_broadcast(input, input_glob)
 
 
 class MinkowskiBroadcastMultiplication(MinkowskiModuleBase):
     def forward(self, input: SparseTensor, input_glob: SparseTensor) -> SparseTensor:
-        return input * _like(input, input_glob)
+        return input * _checked_broadcast(input, input_glob)
 
 
 class MinkowskiBroadcastConcatenation(MinkowskiModuleBase):

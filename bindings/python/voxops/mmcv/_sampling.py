@@ -19,7 +19,7 @@ def furthest_point_sample(points_xyz: Tensor, num_points: int) -> Tensor:
 
 
 def furthest_point_sample_with_dist(points_dist: Tensor, num_points: int) -> Tensor:
-    """The same from `points_dist` [B, N, N], whose row i holds the distances from the point i."""
+    """`furthest_point_sample` by `points_dist` [B, N, N]: in row i, the distances from point i."""
     check_tensors(points_dist=points_dist)
     if points_dist.dim() != 3:
         raise ValueError(f"points_dist must have shape [B, N, N], got {list(points_dist.shape)}")

@@ -16,7 +16,7 @@ from voxops._runtime.tracing import sizes_agree
 from voxops.mmcv._sparse_modules import SparseConvTensor, SparseModule
 
 
-def _check_not_both(layer: WindowLayer) -> None:
+def _refuse_stride_with_dilation(layer: WindowLayer) -> None:
     if any(min(pair) > 1 for pair in zip(layer.stride, layer.dilation, strict=True)):
         raise ValueError(
             f"stride and dilation must not both exceed 1 on an axis, got {layer.stride} and "
@@ -51,7 +51,7 @@ class SparseConvolution(GridConvolution, SparseModule):
         fused_bn: bool = False,
     ) -> None:
         super().__init__(ndim, kernel_size, stride, padding, dilation)
-        _check_not_both(self)
+        _refuse_stride_with_dilation(self)
         self._configure(
             in_channels, out_channels, groups, subm, output_padding, transposed, inverse, indice_key
         )
@@ -183,7 +183,7 @@ class _Inverse(SparseConvolution):
 
 
 class _MaxPool(WindowLayer, SparseModule):
-    """Its maxima start from 0."""
+    """As in mmcv, a maximum starts from 0, so a window of negative features gives 0."""
 
     _NDIM: ClassVar[int]
 
@@ -191,7 +191,7 @@ class _MaxPool(WindowLayer, SparseModule):
         self, kernel_size: Ints, stride: Ints = 1, padding: Ints = 0, dilation: Ints = 1
     ) -> None:
         super().__init__(self._NDIM, kernel_size, stride, padding, dilation)
-        _check_not_both(self)
+        _refuse_stride_with_dilation(self)
 
     @opaque
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:

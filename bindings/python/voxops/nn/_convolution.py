@@ -77,6 +77,7 @@ class ConvolutionBase(nn.Module):
         residual: Tensor | None = None,
         relu: bool = False,
     ) -> SparseTensor:
+        # Release 0.1.0 let a layer of dimension 1 take any input whose kernel has as many offsets.
         if isinstance(x, SparseTensor) and self.dimension not in (1, x.coordinate_manager.D):
             raise RuntimeError(wrong_dimension(self.dimension, x))
         kernel, bias = parameter_of(self, "kernel"), parameter_of(self, "bias")

@@ -15,18 +15,23 @@ from voxops.nn._traceable import bindings_in, sources_of
 _EVERY_CHILD = "*"
 _ITERATORS = {"zip", "enumerate", "reversed", "list", "tuple", "iter"}
 _VIEWS = {"children", "named_children", "items", "values", "_modules"}
+# How deep these functions look into a module that is passed to them. Any other may read all of it.
 _LEVELS_READ = {"checkpoint": 0, "len": 1, "isinstance": 1, "hasattr": 1}
-_DEEPEST = 16
+_BINDING_PASSES = 16
 
 Paths = set[tuple[str, int]]
 """What an expression may be: a child of this name, or something that many levels inside it."""
 
 
 class _Reader:
+    """Follows a module's children through the variables of one function. `self` has depth -1."""
+
     def __init__(self, children: set[str], tree: ast.AST) -> None:
         self.children = children
         self.variables: dict[str, Paths] = defaultdict(set, self={(_EVERY_CHILD, -1)})
-        for _ in range(_DEEPEST):  # A variable may be bound from one that is bound further down.
+        for _ in range(
+            _BINDING_PASSES
+        ):  # A variable may be bound from one that is bound further down.
             for target, value, is_element in bindings_in(tree):
                 paths = self.inside(value) if is_element else self.paths_of(value)
                 for name in ast.walk(target):

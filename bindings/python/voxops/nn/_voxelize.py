@@ -92,6 +92,7 @@ class Voxelization(_OnGrid):
 
 
 def limit_per_mode(max_voxels: Any) -> tuple[Any, Any]:
+    """The limits for training and for eval mode, from one limit or from that pair."""
     if not isinstance(max_voxels, Sequence):
         return max_voxels, max_voxels
     if len(max_voxels) != 2:

@@ -1,8 +1,8 @@
 """The reductions of `torch_scatter`.
 
-An empty group gives 0, and an index that names no group is dropped. Floating sums, means, minima
-and maxima are ours, so they are the same in every run. A call waits for the device only if it has
-to find the number of groups.
+An empty group gives 0, or 1 for a product, and an index that names no group is dropped. Floating
+sums, means, minima and maxima are ours, so they are the same in every run. A call waits for the
+device only if it has to find the number of groups.
 """
 
 import torch

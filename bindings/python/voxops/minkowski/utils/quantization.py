@@ -96,12 +96,13 @@ def sparse_quantize(
         if device.index and device.index >= torch.get_device_module(device).device_count():
             raise ValueError(f"device must exist on this machine, got {device}")
         points = points.to(device)
+    point_labels = None
+    if labels is not None:
+        point_labels = _as_labels(labels, ignore_label, coordinates, points.device)
     voxels = voxops.quantize(
         points,
         1.0 if quantization_size is None else as_floats("quantization_size", quantization_size),
-        labels=None
-        if labels is None
-        else _as_labels(labels, ignore_label, coordinates, points.device),
+        labels=point_labels,
         ignore_label=ignore_label,
         coord_dtype=torch.int32,
     )
