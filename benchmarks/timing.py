@@ -16,6 +16,7 @@ import voxops
 from chart import draw_chart
 from voxops._tools.cli import UsageError, open_device
 from voxops._tools.cli.demo import add_scan_arguments
+from voxops._tools.demo.scan_columns import finite_points
 from voxops._tools.demo.scan_files import load_scan
 from voxops._tools.demo.scan_origins import local_origins, moved
 from voxops._tools.demo.stages import Grid, describe_backend, fit_grid, median_ms
@@ -57,7 +58,7 @@ def with_backward(forward: Callable[[], Tensor], *leaves: Tensor) -> Call:
 
 def stacked(scan: Scan, copies: int) -> Scan:
     """Copies of the finite points, one above another, in float32 and near the origin."""
-    scan = scan[np.isfinite(scan[:, :3]).all(axis=1)]
+    scan = finite_points(scan)
     scan = moved(scan, local_origins([scan])[0]).astype(np.float32)
     lift = np.eye(scan.shape[1], dtype=np.float32)[2] * (np.ptp(scan[:, 2]) + 1)
     return np.concatenate([scan + copy * lift for copy in range(copies)])

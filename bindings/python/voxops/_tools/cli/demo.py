@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from voxops._runtime.backends import can_use_cuda
 from voxops._tools.cli import UsageError, add_load_argument, import_extra, open_device
 from voxops._tools.demo import stages
+from voxops._tools.demo.scan_columns import finite_points
 from voxops._tools.demo.scan_files import SUFFIXES, load_scan
 from voxops._tools.demo.scan_origins import local_origins, moved
 
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     device = open_device(arguments.device, arguments.load)
     scan = load_scan(arguments.file, arguments.columns)
     name = arguments.file.name if arguments.file else "generated street"
-    unplaced = int((~np.isfinite(scan[:, :3]).all(axis=1)).sum())
+    unplaced = len(scan) - len(finite_points(scan))
     note = f", {unplaced:,} of them not finite" if unplaced else ""
     print(f"scan     {name}: {len(scan):,} points of {scan.shape[1]} columns{note}")
     (origin,) = local_origins([scan])

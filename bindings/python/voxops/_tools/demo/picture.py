@@ -7,6 +7,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from voxops._tools.demo.scan_columns import finite_points
 from voxops._tools.demo.street import Scan
 
 _BACKGROUND = "#11141c"
@@ -18,7 +19,7 @@ def _lowest_first(xyz: Scan) -> Scan:
 
 
 def draw(scan: Scan, centres: Scan, voxel_size: float, name: str, path: Path) -> None:
-    points = _lowest_first(scan[np.isfinite(scan[:, :3]).all(axis=1), :3])
+    points = _lowest_first(finite_points(scan[:, :3]))
     highest_first = _lowest_first(centres)[::-1]
     tops = highest_first[np.unique(highest_first[:, :2], axis=0, return_index=True)[1]]
     low, high = np.percentile(points, [0.5, 99.5], axis=0)

@@ -58,7 +58,7 @@ def arrange(arrays: Arrays) -> Columns:
     for name, array in numbers.items():
         if array.ndim in (1, 2) and len(array) == len(xyz[0]):
             table |= _split(f"{name} (other)" if name in table else name, array)
-    if not np.isfinite(positions(table)).all(axis=1).any():
+    if len(finite_points(positions(table))) == 0:
         raise ValueError("it holds no point with a finite position")
     return table
 
@@ -66,6 +66,11 @@ def arrange(arrays: Arrays) -> Columns:
 def positions(table: Columns) -> Scan:
     """[N, 3]: x, y and z."""
     return np.column_stack([table[axis] for axis in AXES])
+
+
+def finite_points(scan: Scan) -> Scan:
+    """The rows of a scan whose x, y and z are all finite."""
+    return scan[np.isfinite(scan[:, :3]).all(axis=1)]
 
 
 def _split(name: str, array: npt.NDArray[Any]) -> Columns:

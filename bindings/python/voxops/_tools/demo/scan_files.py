@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from voxops._tools.cli import UsageError
-from voxops._tools.demo.scan_columns import Arrays, Columns, arrange, positions
+from voxops._tools.demo.scan_columns import Arrays, Columns, arrange, finite_points, positions
 from voxops._tools.demo.scan_formats import arrays, delimited, las, pcd, ply, raw
 from voxops._tools.demo.street import Scan, generate_street
 
@@ -69,7 +69,7 @@ def _refuse_columns(columns: int | None) -> None:
 
 
 def _warn_of_coarse_positions(path: Path, xyz: Scan) -> None:
-    distance = np.median(np.abs(xyz[np.isfinite(xyz).all(axis=1)]), axis=0).max()
+    distance = np.median(np.abs(finite_points(xyz)), axis=0).max()
     if np.spacing(distance) > _COARSE_STEP:
         print(
             f"warning: {path} stores its positions as {xyz.dtype}, which has steps of "

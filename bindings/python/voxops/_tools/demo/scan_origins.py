@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from voxops._tools.demo.scan_columns import finite_points
 from voxops._tools.demo.street import Scan
 
 # Scans that lie within this many metres of the origin stay where they are.
@@ -38,5 +39,5 @@ def moved(scan: Scan, origin: Scan) -> Scan:
 
 def _middle_of_the_ground(xyz: Scan) -> list[float]:
     """Percentiles place it, so that stray points do not."""
-    x, y, z = xyz[np.isfinite(xyz).all(axis=1)].T
+    x, y, z = finite_points(xyz).T
     return [float(np.median(x)), float(np.median(y)), float(np.percentile(z, 10))]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 import voxops
 from voxops._tools.cli import UsageError
+from voxops._tools.demo.scan_columns import finite_points
 from voxops._tools.demo.street import Scan
 from voxops._tools.demo.unet import UNet
 
@@ -29,7 +30,7 @@ class Grid(NamedTuple):
 
 def fit_grid(scan: Scan, voxel_size: float | None) -> Grid:
     """A grid around the finite points. By default, 100 to 250 cells span most of them."""
-    xyz = scan[np.isfinite(scan[:, :3]).all(axis=1), :3].astype(np.float64)
+    xyz = finite_points(scan[:, :3]).astype(np.float64)
     if voxel_size is None:
         extent = float(np.ptp(np.percentile(xyz, [2, 98], axis=0), axis=0).max()) or 1.0
         decade = 10 ** np.floor(np.log10(extent / 250))

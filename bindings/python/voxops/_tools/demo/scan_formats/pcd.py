@@ -16,7 +16,7 @@ _COLOUR_SHIFTS = {"red": 16, "green": 8, "blue": 0}
 
 def read(path: Path) -> Arrays:
     pypcd4 = import_extra("pypcd4")
-    file = io.BytesIO(b"".join(_to_the_letter(path.read_bytes())))
+    file = io.BytesIO(b"".join(_cleaned_parts(path.read_bytes())))
     with parsing("a PCD 0.7 file"):
         cloud = pypcd4.PointCloud.from_fileobj(file)
     check_count(cloud.pc_data.size, cloud.metadata.points)
@@ -31,7 +31,7 @@ def read(path: Path) -> Arrays:
     return arrays
 
 
-def _to_the_letter(content: bytes) -> list[bytes]:
+def _cleaned_parts(content: bytes) -> list[bytes]:
     """The file in parts, without the comments and spacing that PCL accepts and pypcd4 refuses."""
     end = _END_OF_HEADER.search(content)
     if end is None:

@@ -13,7 +13,7 @@ _END_OF_HEADER = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\r|\n)")
 
 def read(path: Path) -> Arrays:
     plyfile = import_extra("plyfile")
-    parts = _to_the_letter(path.read_bytes())
+    parts = _cleaned_parts(path.read_bytes())
     # plyfile maps a real file into memory, but reads any other stream one value at a time.
     with tempfile.TemporaryFile() as file:
         file.writelines(parts)
@@ -30,7 +30,7 @@ def read(path: Path) -> Arrays:
     return fields(ply["vertex"].data)
 
 
-def _to_the_letter(content: bytes) -> list[bytes]:
+def _cleaned_parts(content: bytes) -> list[bytes]:
     """The header's lines and then the data, without the exporters' habits that plyfile refuses."""
     if not content.lstrip().startswith(b"ply"):
         raise ValueError(f"not a PLY file: it starts with {content[:8]!r}, and not with ply")
