@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+NOT_FLOAT32 = tuple(dtype for dtype in FLOATS if dtype != torch.float32)
 INDICES = (torch.int32, torch.int64)
 REDUCTIONS = ("sum", "mean", "max")
 LAYOUTS = ("column_slice", "transposed", "unaligned")

@@ -47,9 +47,8 @@ class Scene(Trial):
         """A neighbour table [rows, 3] of `coords` onto themselves, and its reverse."""
         manager, region = voxops.CoordinateManager(2), voxops.KernelRegion.cube([3, 1])
         key, _ = manager.insert_and_map(self.coords())
-        return manager.neighbors(key, key, region), manager.neighbors(
-            key, key, region, reverse=True
-        )
+        table = manager.neighbors(key, key, region)
+        return table, manager.neighbors(key, key, region, reverse=True)
 
 
 def on_sparse(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,7 +73,7 @@ class Samples:
     """The arguments that autocast casts down. It must leave all others alone."""
     filled: tuple[str, ...] = ()
     """The arguments that the function writes its results into."""
-    dtypes: tuple[torch.dtype, ...] = tuple(FLOATS)
+    dtypes: tuple[torch.dtype, ...] = FLOATS
     """The floating dtypes that it takes."""
     needs_rows: int = 0
     """The fewest rows that the function accepts."""

@@ -12,14 +12,13 @@ from torch import Tensor
 import voxops
 from voxops._runtime.arguments import widened
 from voxops._runtime.native import ops
-from voxops._testing.case import FLOATS, Trial, case
+from voxops._testing.case import FLOATS, NOT_FLOAT32, Trial, case
 from voxops._testing.sample import Calls, Scene, samples
 
 Array = npt.NDArray[Any]
 
 FORMS = ("single", "dense", "stacked")
 KINDS = ("normal", "lattice", "repeated", "one_place", "line", "outlier", "not_finite")
-NOT_FLOAT32 = tuple(dtype for dtype in FLOATS if dtype != torch.float32)
 
 
 def squared_distances(points: Tensor, queries: Tensor) -> Array:

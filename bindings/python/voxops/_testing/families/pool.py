@@ -10,7 +10,7 @@ from torch import Tensor
 import voxops
 from voxops._runtime.native import ops
 from voxops._testing import sparse_references as ref
-from voxops._testing.case import FLOATS, LAYOUTS, REDUCTIONS, Trial, case
+from voxops._testing.case import FLOATS, LAYOUTS, NOT_FLOAT32, REDUCTIONS, Trial, case
 from voxops._testing.families.coordinates import GEOMETRIES, region_of, some_cells, tensor_on
 from voxops._testing.sample import Calls, Scene, on_sparse, samples
 from voxops._testing.sparse_references import Cell, Geometry
@@ -136,7 +136,7 @@ def onto_a_target(t: Trial, name: str, reduce: str) -> None:
     name=("k2s2", "k3"),
     onto=("encoder",),
     reduce=("mean",),
-    dtype=(torch.float16, torch.bfloat16, torch.float64),
+    dtype=NOT_FLOAT32,
 )
 def back_up(t: Trial, name: str, onto: str, reduce: str, dtype: torch.dtype) -> None:
     g = GEOMETRIES[name]

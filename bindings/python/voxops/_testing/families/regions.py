@@ -10,12 +10,11 @@ from torch import Tensor
 
 import voxops
 from voxops._runtime.native import ops
-from voxops._testing.case import FLOATS, REDUCTIONS, Trial, case
+from voxops._testing.case import FLOATS, NOT_FLOAT32, REDUCTIONS, Trial, case
 from voxops._testing.sample import Calls, Scene, samples
 
 FORMS = ("single", "dense", "stacked")
 GRID = (3, 2, 4)
-NOT_FLOAT32 = tuple(dtype for dtype in FLOATS if dtype != torch.float32)
 
 
 def places_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:

@@ -151,7 +151,8 @@ def onto_a_canvas(t: Trial, dtype: torch.dtype, channels: int, rows: int) -> Non
 
 # Sample arguments.
 
-ONCE = (torch.float32,)  # The dtypes of an operator that takes only integers.
+# An operator that takes only integers needs a scene of just one floating dtype.
+ONE_DTYPE = (torch.float32,)
 
 
 def some_index(s: Scene) -> Tensor:
@@ -168,18 +169,18 @@ def some_tables(s: Scene) -> dict[str, Tensor]:
     return dict(zip(("index", "order", "offsets"), tables, strict=True))
 
 
-@samples(voxops.group_by_index, dtypes=ONCE)
+@samples(voxops.group_by_index, dtypes=ONE_DTYPE)
 def group_by_index(s: Scene) -> Calls:
     yield {"index": s.cells(), "size": [2, 3, 2]}
 
 
-@samples(ops._group_cells.default, dtypes=ONCE)
+@samples(ops._group_cells.default, dtypes=ONE_DTYPE)
 def _group_cells(s: Scene) -> Calls:
     yield {"index": s.cells().long(), "size": [4], "batched": True}
     yield {"index": s.cells(), "size": [2, 3, 2], "batched": False}
 
 
-@samples(ops._group_by_offsets.default, dtypes=ONCE)
+@samples(ops._group_by_offsets.default, dtypes=ONE_DTYPE)
 def _group_by_offsets(s: Scene) -> Calls:
     yield {"offsets": some_offsets(s), "rows": s.rows}
 
@@ -204,13 +205,13 @@ def _reduce_by_index(s: Scene) -> Calls:
         yield {"features": s.leaf(s.rows, 2), **some_tables(s), **options}
 
 
-@samples(voxops.rank_in_group, dtypes=ONCE)
+@samples(voxops.rank_in_group, dtypes=ONE_DTYPE)
 def rank_in_group(s: Scene) -> Calls:
     yield {"index": some_index(s), "size": 6}
     yield {"index": some_index(s).long()}
 
 
-@samples(ops._rank_in_group.default, dtypes=ONCE)
+@samples(ops._rank_in_group.default, dtypes=ONE_DTYPE)
 def _rank_in_group(s: Scene) -> Calls:
     yield some_tables(s)
 
