@@ -6,7 +6,7 @@ import voxops
 from sampled import OPERATORS
 from voxops._testing import SAMPLES
 
-NOT_OPERATORS = {"backends", "capture", "compile", "export", "load_backend"}
+NOT_OPERATORS = {"backends", "capture", "compile", "export", "install", "load_backend"}
 FUNCTIONS = {name for name in voxops.__all__ if name.islower() and callable(getattr(voxops, name))}
 
 
