@@ -6,7 +6,7 @@ option(VOXOPS_BUILD_TESTS "Build the GoogleTest binaries and the C++ benchmarks"
 option(VOXOPS_WERROR "Treat compiler warnings as errors" OFF)
 option(VOXOPS_UNITY_BUILD "Compile sources in batches, which reads torch's headers less often" ON)
 
-set(oldest_GNU 12)
+set(oldest_GNU 11)
 set(oldest_Clang 19)
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
   message(FATAL_ERROR "voxops needs GCC ${oldest_GNU} or clang ${oldest_Clang}, or a newer one, "
