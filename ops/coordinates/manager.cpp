@@ -35,22 +35,28 @@ MapRef add_or_share(MapStore& store, Step step, const Tensor& given, MapStore::N
   const Axes& stride = wanted.name.tensor_stride;
   Recipe recipe{
       .step = step, .first = wanted.source->number, .geometry = {stride.begin(), stride.end()}};
-  const bool is_real = detail::is_real(wanted.coords);
-  if (is_real) {
-    recipe.second = wanted.coords.size(0);
-  } else {
+  if (!detail::is_real(wanted.coords)) {
     recipe.second = given.is_inference() ? 0 : given._version();
     recipe.identity = reinterpret_cast<uintptr_t>(given.unsafeGetTensorImpl());
+    if (MapRef earlier = store.derived(recipe)) {
+      return earlier;
+    }
+    MapRef added = store.add(std::move(wanted));
+    store.remember(recipe, added);
+    // Holding the tensor keeps any other from taking its address.
+    store.cached(*added, *added, recipe, [&] { return Tensors{added->coords(), given}; });
+    return added;
   }
-  MapRef earlier = store.derived(recipe);
-  if (earlier && (!is_real || earlier->coords().equal(wanted.coords))) {
-    return earlier;
+  // Several living maps may have this number of rows, so each is remembered under its own identity.
+  recipe.second = wanted.coords.size(0);
+  for (const MapRef& earlier : store.derived_with_any_identity(recipe)) {
+    if (earlier->coords().equal(wanted.coords)) {
+      return earlier;
+    }
   }
   MapRef added = store.add(std::move(wanted));
+  recipe.identity = added->number;
   store.remember(recipe, added);
-  if (!is_real) {  // Holding the tensor keeps any other from taking its address.
-    store.cached(*added, *added, recipe, [&] { return Tensors{added->coords(), given}; });
-  }
   return added;
 }
 

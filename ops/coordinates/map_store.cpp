@@ -175,6 +175,20 @@ MapRef MapStore::strided(const Map& relative, const Axes& tensor_stride) const {
   return derived(Recipe::striding(relative.root->number, tensor_stride));
 }
 
+std::vector<MapRef> MapStore::derived_with_any_identity(const Recipe& recipe) const {
+  const Recipe lowest{.step = recipe.step, .first = recipe.first, .second = recipe.second};
+  const Recipe beyond{.step = recipe.step, .first = recipe.first, .second = recipe.second + 1};
+  std::vector<MapRef> maps;
+  const auto lock = lock_caches();
+  const auto end = derived_.lower_bound(beyond);
+  for (auto entry = derived_.lower_bound(lowest); entry != end; ++entry) {
+    if (MapRef map = entry->first.geometry == recipe.geometry ? entry->second.lock() : nullptr) {
+      maps.push_back(std::move(map));
+    }
+  }
+  return maps;
+}
+
 std::vector<MapRef> MapStore::all() const {
   std::vector<MapRef> maps;
   {

@@ -53,7 +53,7 @@ struct Recipe {
   Step step;
   int64_t first;  ///< the number of a map
   int64_t second = 0;
-  uintptr_t identity = 0;  ///< of a planner, or of a traced tensor
+  uintptr_t identity = 0;  ///< the address of a planner or a traced tensor, or the result's number
   std::vector<int32_t> geometry{};
 
   static Recipe striding(int64_t root, const Axes& tensor_stride);
@@ -157,7 +157,10 @@ class VOXOPS_API MapStore {
   MapRef named(const CoordinateMapKey& name) const;
   MapRef derived(const Recipe& recipe) const;
   MapRef strided(const Map& relative, const Axes& tensor_stride) const;
-  /// Oldest first.
+  /// The living maps whose recipes differ from this one in nothing but their identity.
+  std::vector<MapRef> derived_with_any_identity(const Recipe& recipe) const;
+
+  /// The living maps, oldest first.
   std::vector<MapRef> all() const;
 
   /// The map's key, which holds it unless the store does.

@@ -30,6 +30,35 @@ TEST(CoordinateManager, FreesAPruningAndItsTablesWithItsLastKey) {
   EXPECT_EQ(manager.records().size(), 1);
 }
 
+TEST(CoordinateManager, SharesAPruningAfterAnotherOfTheSameSize) {
+  CoordinateManager manager(1);
+  const CoordinateMapKey all = three_rows(manager);
+  const auto pruned = [&](const Reals& mask) {
+    return manager.prune(all, make(mask, at::kBool)).key;
+  };
+  const CoordinateMapKey front = pruned({1, 1, 0});
+  std::optional<CoordinateMapKey> back = pruned({0, 1, 1});
+  EXPECT_NE(front, *back);
+  EXPECT_EQ(pruned({1, 1, 0}), front);
+  EXPECT_EQ(pruned({0, 1, 1}), *back);
+  back.reset();
+  EXPECT_EQ(pruned({1, 1, 0}), front);
+  EXPECT_EQ(manager.records().size(), 2);
+}
+
+TEST(CoordinateManager, SharesATargetOnlyWithEqualRowsAndStride) {
+  CoordinateManager manager(1);
+  const CoordinateMapKey all = three_rows(manager);
+  const auto target = [&](double x, int64_t stride) {
+    return manager.insert_target(all, make({0, x}, at::kInt, 2), stride);
+  };
+  const CoordinateMapKey first = target(2, 1);
+  const CoordinateMapKey other = target(4, 1);
+  EXPECT_NE(first, other);
+  EXPECT_EQ(target(2, 1), first);
+  EXPECT_EQ(target(2, 2).tensor_stride, Axes{2});
+}
+
 TEST(CoordinateManager, LetsAKeyOutliveIt) {
   std::optional<CoordinateManager> manager(std::in_place, 1);
   const CoordinateMapKey all = three_rows(*manager);
