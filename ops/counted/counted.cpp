@@ -28,7 +28,7 @@ Tensor checked_count(const char* name, const Tensor& count) {
 
 int64_t checked_capacity(const SymInt& capacity) {
   const int64_t rows = detail::row_count(kCapture, "capacity", capacity);
-  TORCH_CHECK(rows >= 1, kCapture, ": capacity must be positive");
+  TORCH_CHECK(rows >= 1, kCapture, ": capacity must be positive, got ", rows);
   return rows;
 }
 

@@ -140,7 +140,7 @@ Splatted splat(CoordinateManager& manager, const Tensor& points, const Tensor& f
   Argument("splat", "features", features)
       .dims(2)
       .floating()
-      .same_rows(Argument("splat", "points", points));
+      .same_rows(Argument("splat", "points", points).dims(2));
   const Axes unit(manager.dimension(), 1);
   const Cells cells = cells_of("splat", points, features, unit);
   const KernelRegion cell = KernelRegion::cell({2});

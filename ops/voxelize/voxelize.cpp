@@ -78,7 +78,8 @@ using HardVoxelize = detail::Operator<"hard_voxelize", hard_voxelize_kernel>;
 Tensor hard_voxelize_backward_kernel(const Tensor& grad, const Tensor& point_to_slot) {
   Argument("hard_voxelize", "grad", grad).dims(3).floating();
   Argument("hard_voxelize", "point_to_slot", point_to_slot).dims(1).dtype(at::kInt);
-  TORCH_CHECK(grad.size(0) * grad.size(1) <= kMaxRows, "hard_voxelize: grad has too many slots");
+  TORCH_CHECK(grad.size(0) * grad.size(1) <= kMaxRows, "hard_voxelize: grad must have at most ",
+              kMaxRows, " slots, got shape ", grad.sizes());
   return hard_voxelize_backward_impl(grad.contiguous(), point_to_slot.contiguous());
 }
 using HardVoxelizeBackward =

@@ -44,6 +44,13 @@ TEST(WeightedSum, RoundsEachProductBeforeItIsAdded) {
   }
 }
 
+TEST(Splat, NamesPointsThatAreAScalar) {
+  CoordinateManager manager(1);
+  const at::Tensor scalar = make({0}, at::kFloat).squeeze(0);
+  EXPECT_TRUE(fails_with([&] { splat(manager, scalar, make({4}, at::kFloat, 1)); },
+                         {"splat: points must be 2-dimensional"}));
+}
+
 TEST(Interpolate, ReadsWhatSplatWrote) {
   CoordinateManager manager(1);
   const at::Tensor points = make({0, -0.75, 0, 0.5}, at::kFloat, 2);
