@@ -12,7 +12,7 @@
 
 #include <array>
 #include <optional>
-#include <string_view>
+#include <string>
 
 #include "voxops/registry/export.h"
 
@@ -33,7 +33,7 @@ VOXOPS_API at::Tensor points_in_boxes(const at::Tensor& points, const at::Tensor
 VOXOPS_API at::Tensor points_in_boxes_mask(const at::Tensor& points, const at::Tensor& boxes);
 
 struct RoiAwareOptions {
-  std::string_view reduce = "max";      ///< or "mean" or "sum"
+  std::string reduce = "max";           ///< or "mean" or "sum"
   std::optional<int64_t> max_points{};  ///< a cell uses only its first so many points
 };
 
