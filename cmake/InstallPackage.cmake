@@ -2,7 +2,8 @@
 include(CMakePackageConfigHelpers)
 
 set(package_dir lib/cmake/voxops)
-install(DIRECTORY registry ops DESTINATION include/voxops FILES_MATCHING PATTERN "*.h")
+install(CODE "set(source_dir [[${PROJECT_SOURCE_DIR}]])")
+install(SCRIPT cmake/InstallHeaders.cmake)
 install(EXPORT voxops-targets NAMESPACE voxops:: DESTINATION ${package_dir})
 
 set(torch_of_build "")
