@@ -6,6 +6,7 @@
 
 #include "voxops/ops/coordinates/manager.h"
 #include "voxops/ops/coordinates/map_store.h"
+#include "voxops/registry/export.h"
 
 namespace voxops::detail {
 

@@ -125,7 +125,8 @@ class MakingForCache {
   std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd_;
 };
 
-class VOXOPS_API MapStore {
+/// Finds a manager's living maps by name and by recipe. It owns only the families that it keeps.
+class MapStore {
  public:
   enum class Tie : uint8_t {
     strided,   ///< It has its source's family and root.
