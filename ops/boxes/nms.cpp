@@ -8,9 +8,9 @@
 #include "voxops/ops/boxes/box.h"
 #include "voxops/ops/boxes/nms_impl.h"
 #include "voxops/ops/common/argument.h"
-#include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/row_counts.h"
 
 namespace voxops {
 namespace {
@@ -86,7 +86,7 @@ Tensor nms_padded_kernel(const Tensor& boxes, const Tensor& scores, double iou_t
   const NmsOptions options{classes, offsets, score_threshold, max_count};
   check_nms(boxes, scores, iou_threshold, options);
   const int64_t samples = offsets ? offsets->size(0) - 1 : 1;
-  const int64_t most = kMaxRows / std::max<int64_t>(samples, 1);
+  const int64_t most = detail::most_rows_for_each(samples);
   TORCH_CHECK(max_count <= most, "nms: max_count must be at most ", most, " for ", samples,
               " sample(s), got ", max_count);
   const Suppression found = sort_and_suppress(boxes, scores, iou_threshold, options);

@@ -2,6 +2,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/row_counts.h"
 
 namespace voxops::detail {
 
@@ -18,9 +19,8 @@ void check_batch_rows(const char* op, const char* name, const at::Tensor& rows, 
   // A symbolic size is checked when the operator runs.
   const auto known = [&](int64_t axis) { return rows.sym_size(axis).maybe_as_int().value_or(0); };
   const int64_t samples = rows.dim() == 3 ? known(0) : 1;
-  TORCH_CHECK(samples <= kMaxRows && known(-2) <= kMaxRows / std::max<int64_t>(samples, 1), op,
-              ": ", name, " must have at most ", kMaxRows, " rows in all, got shape ",
-              rows.sym_sizes());
+  TORCH_CHECK(samples <= kMaxRows && known(-2) <= most_rows_for_each(samples), op, ": ", name,
+              " must have at most ", kMaxRows, " rows in all, got shape ", rows.sym_sizes());
   argument.floating();
 }
 

@@ -6,6 +6,7 @@
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/convolution/parameters.h"
 #include "voxops/ops/coordinates/kernel_arguments.h"

@@ -38,14 +38,6 @@ inline at::Tensor int32_table(const char* op, const char* name, const at::Tensor
   return table.contiguous();
 }
 
-/// A number of rows, which is no longer symbolic when a kernel runs.
-inline int64_t row_count(const char* op, const char* name, const c10::SymInt& rows) {
-  const int64_t count = rows.expect_int();
-  TORCH_CHECK(count >= 0 && count <= kMaxRows, op, ": ", name, " must be from 0 to ", kMaxRows,
-              ", got ", count);
-  return count;
-}
-
 /// The `stride` of coarsen_impl for these coordinates.
 inline void check_cell_stride(at::IntArrayRef stride, const at::Tensor& coords) {
   const auto fits = [](int64_t step) { return step >= 0 && step <= INT32_MAX; };

@@ -1,6 +1,7 @@
 #include "voxops/ops/coordinates/neighbor_tables.h"
 
 #include "voxops/ops/common/operator.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/coordinates/kernel_arguments.h"
 #include "voxops/ops/coordinates/plan.h"

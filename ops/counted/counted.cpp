@@ -3,6 +3,7 @@
 #include <ATen/OpMathType.h>
 
 #include "voxops/ops/common/operator.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/ops/convolution/parameters.h"
 #include "voxops/ops/coordinates/kernel_arguments.h"

@@ -4,7 +4,7 @@
 
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
-#include "voxops/ops/segments/group_tables.h"
+#include "voxops/ops/common/row_counts.h"
 
 namespace voxops::gathering {
 namespace {

@@ -1,6 +1,7 @@
 #include "voxops/ops/points/checked_search.h"
 
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/common/row_counts.h"
 
 namespace voxops::points {
 
@@ -13,7 +14,7 @@ at::ScalarType check_clouds(const char* op, const at::Tensor& points, const at::
 
 void check_neighbor_count(const char* op, const at::Tensor& queries, int64_t k) {
   const int64_t count = queries.numel() / queries.size(-1);
-  const int64_t most = kMaxRows / std::max<int64_t>(count, 1);
+  const int64_t most = detail::most_rows_for_each(count);
   TORCH_CHECK(k >= 1 && k <= most, op, ": k must be from 1 to ", most, " for ", count,
               " queries, got ", k);
 }

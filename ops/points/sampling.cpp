@@ -7,6 +7,7 @@
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/points/sampling_impl.h"
 
 namespace voxops::points {
@@ -17,7 +18,7 @@ using at::Tensor;
 /// Checks and returns the number of picks that each of `samples` samples gets.
 int64_t checked_count(const char* op, const c10::SymInt& given, int64_t samples) {
   const int64_t count = given.expect_int();
-  const int64_t most = kMaxRows / std::max<int64_t>(samples, 1);
+  const int64_t most = detail::most_rows_for_each(samples);
   TORCH_CHECK(count >= 0 && count <= most, op, ": count must be from 0 to ", most, " for ", samples,
               " sample(s), got ", count);
   return count;

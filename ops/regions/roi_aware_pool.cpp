@@ -8,6 +8,7 @@
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
 #include "voxops/ops/common/precision.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/regions/checked_scene.h"
 #include "voxops/ops/regions/regions.h"
 #include "voxops/ops/regions/regions_impl.h"
@@ -29,7 +30,7 @@ int64_t count_cells(const CheckedScene& scene, at::IntArrayRef grid) {
   TORCH_CHECK(grid.size() == 3 && std::all_of(grid.begin(), grid.end(), is_valid), kRoiAware,
               ": grid must have three sizes from 1 to ", kMostOnAnAxis, ", got ", grid);
   const int64_t per_box = c10::multiply_integers(grid);
-  TORCH_CHECK(per_box <= kMaxRows / std::max<int64_t>(scene.box_count(), 1), kRoiAware,
+  TORCH_CHECK(per_box <= detail::most_rows_for_each(scene.box_count()), kRoiAware,
               ": grid must give at most ", kMaxRows, " cells in all, got ", grid, " for ",
               scene.box_count(), " boxes");
   return per_box * scene.box_count();

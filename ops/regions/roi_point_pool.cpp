@@ -1,7 +1,7 @@
 // RoI-point pooling first finds which rows go where, from positions alone, and then gathers them.
 
-#include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/gather/gather.h"
 #include "voxops/ops/regions/checked_scene.h"
 #include "voxops/ops/regions/regions.h"
@@ -19,7 +19,7 @@ std::tuple<Tensor, Tensor> box_slots_kernel(const Tensor& points, const Tensor& 
                                             const std::optional<Tensor>& box_offsets,
                                             int64_t slots) {
   const CheckedScene scene(kRoiPoint, points, boxes, point_offsets, box_offsets);
-  const int64_t most = kMaxRows / std::max<int64_t>(scene.box_count(), 1);
+  const int64_t most = detail::most_rows_for_each(scene.box_count());
   TORCH_CHECK(slots >= 1 && slots <= most, kRoiPoint, ": num_points must be from 1 to ", most,
               " for ", scene.box_count(), " boxes, got ", slots);
   const auto [rows, counts] =

@@ -3,6 +3,7 @@
 #include "voxops/ops/common/argument.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 
 namespace voxops {
@@ -19,9 +20,7 @@ using GroupPoints = detail::Operator<"group_points", group_points_kernel>;
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
 std::tuple<Tensor, Tensor> group_by_index_kernel(const Tensor& point_to_voxel, c10::SymInt voxels) {
   Argument("group_by_index", "point_to_voxel", point_to_voxel).dims(1).dtype(at::kInt);
-  const int64_t count = voxels.expect_int();
-  TORCH_CHECK(count >= 0 && count <= kMaxRows, "group_by_index: voxels must be from 0 to ",
-              kMaxRows, ", got ", count);
+  const int64_t count = detail::row_count("group_by_index", "voxels", voxels);
   return group_by_index_impl(point_to_voxel.contiguous(), count);
 }
 using GroupByIndex = detail::Operator<"_group_by_index", group_by_index_kernel>;

@@ -21,9 +21,6 @@ struct GroupTables {
 /// group_by_index() for a batch `index` [B, N], in which each sample has `size` groups of its own.
 GroupTables group_in_samples(const at::Tensor& index, const c10::SymInt& size);
 
-/// Whether no size is negative, and their product is at most kMaxRows even if each 0 counts as 1.
-bool fits_in_rows(at::IntArrayRef sizes);
-
 /// The number of cells in a grid, once its `shape` has been checked.
 int64_t checked_cell_count(const char* op, const char* name, at::IntArrayRef shape);
 

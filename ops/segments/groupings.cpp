@@ -1,8 +1,9 @@
 // The operators that make a grouping from an index or from offsets, and the ranks that it implies.
 
 #include "voxops/ops/common/argument.h"
+#include "voxops/ops/common/limits.h"
 #include "voxops/ops/common/operator.h"
-#include "voxops/ops/coordinates/kernel_arguments.h"
+#include "voxops/ops/common/row_counts.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/ops/segments/group_tables.h"
 #include "voxops/ops/segments/segments.h"
@@ -83,17 +84,6 @@ detail::GroupTables detail::GroupTables::checked(const char* op) const {
 detail::GroupTables detail::group_in_samples(const at::Tensor& index, const c10::SymInt& size) {
   auto [numbers, order, offsets] = segments::GroupCells::call(index, size, /*batched=*/true);
   return {.index = std::move(numbers), .order = std::move(order), .offsets = std::move(offsets)};
-}
-
-bool detail::fits_in_rows(at::IntArrayRef sizes) {
-  int64_t room = kMaxRows;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > room) {
-      return false;
-    }
-    room /= std::max<int64_t>(size, 1);
-  }
-  return true;
 }
 
 int64_t detail::checked_cell_count(const char* op, const char* name, at::IntArrayRef shape) {
