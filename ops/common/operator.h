@@ -5,6 +5,7 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -37,6 +38,11 @@ void define_schema(torch::Library& library, const char* name, const Definition& 
 
 /// The autograd kernel that raises when a gradient is asked of it.
 torch::CppFunction no_derivative();
+
+/// Autograd saves an absent tensor as an undefined one. This turns it back into an argument.
+inline std::optional<at::Tensor> if_defined(const at::Tensor& saved) {
+  return saved.defined() ? std::optional(saved) : std::nullopt;
+}
 
 template <Literal kName, auto kKernel>
 struct Operator;

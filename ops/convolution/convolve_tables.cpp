@@ -22,6 +22,7 @@ using detail::check_convolved_table;
 using detail::checked_matrices;
 using detail::ConvolutionTables;
 using detail::FixedNorm;
+using detail::if_defined;
 using detail::kConvolution;
 using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
@@ -122,10 +123,6 @@ Tensor backward_weight_kernel(const Tensor& features, const Tensor& grad, int64_
 }
 using ConvolveBackwardWeight =
     detail::Operator<"_convolve_backward_weight", backward_weight_kernel>;
-
-OptionalTensor if_defined(const Tensor& tensor) {
-  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
-}
 
 /// The weight [K, O, G * I] that takes each group's outputs back to its inputs.
 Tensor transposed_weight(const Tensor& weight, int64_t groups) {

@@ -65,10 +65,6 @@ detail::GroupTables group_uses(const Tensor& features, const Tensor& rows, bool 
   return detail::group_in_samples(index, features.sym_size(channels_first ? -1 : -2));
 }
 
-OptionalTensor if_defined(const Tensor& tensor) {
-  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
-}
-
 /// `values` if the gradient of `weights` will need them. Otherwise they may be freed or changed.
 Tensor kept_for(const OptionalTensor& weights, const Tensor& values) {
   return weights && weights->requires_grad() ? values : Tensor();
@@ -96,8 +92,9 @@ struct GatherGradient : torch::autograd::Function<GatherGradient> {
     const bool channels_first = context->saved_data["channels_first"].toBool();
     variable_list result(4);
     if (context->needs_input_grad(0)) {
-      result[0] = Backward::call(grads[0], rows, if_defined(weights), saved[3], saved[4], saved[5],
-                                 context->saved_data["shape"].toSymIntVector(), channels_first);
+      result[0] =
+          Backward::call(grads[0], rows, detail::if_defined(weights), saved[3], saved[4], saved[5],
+                         context->saved_data["shape"].toSymIntVector(), channels_first);
     }
     if (weights.defined() && context->needs_input_grad(2)) {
       result[2] = WeightGradient::call(grads[0], features, rows, channels_first);
@@ -122,7 +119,7 @@ struct BackwardGradient : torch::autograd::Function<BackwardGradient> {
     const bool channels_first = context->saved_data["channels_first"].toBool();
     variable_list result(8);
     if (context->needs_input_grad(0)) {
-      result[0] = Gather::call(grads[0], rows, if_defined(weights), channels_first);
+      result[0] = Gather::call(grads[0], rows, detail::if_defined(weights), channels_first);
     }
     if (weights.defined() && context->needs_input_grad(2)) {
       result[2] = WeightGradient::call(grad, grads[0], rows, channels_first);

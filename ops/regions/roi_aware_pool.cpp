@@ -105,9 +105,6 @@ struct SavedPooling {
 
   static SavedPooling from(AutogradContext* context) {
     const variable_list saved = context->get_saved_variables();
-    const auto if_defined = [](const Tensor& tensor) {
-      return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
-    };
     return {.counts = saved[0],
             .decisive_rows = saved[1],
             .points = saved[2],
@@ -115,8 +112,8 @@ struct SavedPooling {
             .grid = context->saved_data["grid"].toIntVector(),
             .reduce = context->saved_data["reduce"].toStringRef(),
             .max_points = context->saved_data["max_points"].toOptional<int64_t>(),
-            .point_offsets = if_defined(saved[4]),
-            .box_offsets = if_defined(saved[5])};
+            .point_offsets = detail::if_defined(saved[4]),
+            .box_offsets = detail::if_defined(saved[5])};
   }
 };
 

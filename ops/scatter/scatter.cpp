@@ -88,7 +88,7 @@ struct ReduceGroupsGradient : torch::autograd::Function<ReduceGroupsGradient> {
 
   static variable_list backward(AutogradContext* context, const variable_list& grads) {
     const variable_list saved = context->get_saved_variables();
-    const OptionalTensor winners = saved[2].defined() ? OptionalTensor(saved[2]) : std::nullopt;
+    const OptionalTensor winners = detail::if_defined(saved[2]);
     variable_list result(6);
     result[0] = ReduceGroupsBackward::call(grads[0], saved[0], saved[1], winners,
                                            context->saved_data["reduce"].toStringView());
