@@ -9,6 +9,7 @@
 
 #include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/limits.h"
+#include "voxops/ops/coordinates/coordinate_tensors.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 
 namespace voxops {
@@ -34,9 +35,8 @@ Tensor default_reverse_neighbors(const Tensor& neighbors, int64_t rows) {
 }
 
 std::tuple<Tensor, Tensor> default_coarsen(const Tensor& coords, at::IntArrayRef stride) {
-  const Tensor steps = at::tensor(stride).to(coords.device());
-  const Tensor floored = coords.slice(1, 1).div(steps.clamp_min(1), "floor").mul(steps);
-  if (floored.lt(INT32_MIN).any().item<bool>()) {
+  const Tensor floored = detail::floored_axes(coords, stride);
+  if (detail::leaves_int32(floored)) {
     fail_coordinate_overflow();
   }
   const Tensor rows = at::cat({coords.narrow(1, 0, 1), floored.to(at::kInt)}, 1);
@@ -73,7 +73,7 @@ CountingSums counting_sums(const Tensor& coords, at::ArrayRef<int32_t> offsets,
     }
     const Tensor places = counts.nonzero().select(1, 0);
     const Tensor kept = candidates.index_select(0, places);
-    if (extent.empty() && kept.lt(INT32_MIN).logical_or(kept.gt(INT32_MAX)).any().item<bool>()) {
+    if (extent.empty() && detail::leaves_int32(kept)) {
       fail_coordinate_overflow();
     }
     sums.push_back(kept.to(at::kInt));

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "voxops/ops/convolution/convolution_impl.h"
+#include "voxops/ops/coordinates/coordinate_tensors.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 #include "voxops/ops/scatter/grouping_impl.h"
@@ -34,11 +35,6 @@ Tensor tally_of(const Tensor& found, bool failed = false) {
       .to(found.device());
 }
 
-/// Whether any of the int64 `values` lies outside int32.
-bool leaves_int32(const Tensor& values) {
-  return values.lt(INT32_MIN).logical_or(values.gt(INT32_MAX)).any().item<bool>();
-}
-
 std::tuple<Tensor, Tensor, Tensor, Tensor> default_counted_distinct(const Tensor& rows,
                                                                     const Tensor& count,
                                                                     at::IntArrayRef stride,
@@ -46,9 +42,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> default_counted_distinct(const Tensor
   Tensor live = live_rows_of(rows, count);
   bool failed = false;
   if (!stride.empty()) {
-    const Tensor steps = at::tensor(stride).to(rows.device());
-    const Tensor floored = live.slice(1, 1).div(steps.clamp_min(1), "floor").mul(steps);
-    failed = leaves_int32(floored);
+    const Tensor floored = detail::floored_axes(live, stride);
+    failed = detail::leaves_int32(floored);
     live = live.clone();
     live.slice(1, 1).copy_(floored);
   }
@@ -65,7 +60,7 @@ bool expansion_overflows(const Tensor& coords, at::ArrayRef<int32_t> offsets,
   const Tensor axes = coords.slice(1, 1).to(at::kLong);
   const Tensor near_an_end = axes.abs().add(moves.abs().amax(0)).gt(INT32_MAX).any(1);
   const Tensor sums = axes.index_select(0, near_an_end.nonzero().flatten()).unsqueeze(1).add(moves);
-  return leaves_int32(sums.mul(sums.remainder(steps).eq(0).all(2, /*keepdim=*/true)));
+  return detail::leaves_int32(sums.mul(sums.remainder(steps).eq(0).all(2, /*keepdim=*/true)));
 }
 
 std::tuple<Tensor, Tensor, Tensor> default_counted_expand(const Tensor& coords, const Tensor& count,
