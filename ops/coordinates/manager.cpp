@@ -150,24 +150,27 @@ Axes CoordinateManager::finer_stride(const Key& key, at::IntArrayRef stride) con
   return result;
 }
 
-CoordinateManager::Inserted CoordinateManager::insert(const Tensor& coords,
-                                                      at::IntArrayRef tensor_stride,
-                                                      const std::string& id) {
+CoordinateManager::Inserted CoordinateManager::insert_distinct(const Tensor& coords,
+                                                               at::IntArrayRef tensor_stride,
+                                                               const std::string& id,
+                                                               bool is_kept) {
   const MakingForCache making;
   const Key name{per_axis("tensor_stride", tensor_stride, dimension_), id};
   const auto [rows, index, inverse] = detail::distinct(checked(coords));
-  const MapRef map = store_->add({.name = name, .coords = rows, .is_kept = true});
+  const MapRef map = store_->add({.name = name, .coords = rows, .is_kept = is_kept});
   return {.key = store_->key_of(map), .index = index, .inverse = inverse};
+}
+
+CoordinateManager::Inserted CoordinateManager::insert(const Tensor& coords,
+                                                      at::IntArrayRef tensor_stride,
+                                                      const std::string& id) {
+  return insert_distinct(coords, tensor_stride, id, /*is_kept=*/true);
 }
 
 CoordinateManager::Inserted CoordinateManager::insert_temporary(const Tensor& coords,
                                                                 at::IntArrayRef tensor_stride,
                                                                 const std::string& id) {
-  const MakingForCache making;
-  const Key name{per_axis("tensor_stride", tensor_stride, dimension_), id};
-  const auto [rows, index, inverse] = detail::distinct(checked(coords));
-  const MapRef map = store_->add({.name = name, .coords = rows});
-  return {.key = store_->key_of(map), .index = index, .inverse = inverse};
+  return insert_distinct(coords, tensor_stride, id, /*is_kept=*/false);
 }
 
 Key CoordinateManager::insert_target(const Key& input, const Tensor& coords,

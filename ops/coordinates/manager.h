@@ -190,6 +190,9 @@ class VOXOPS_API CoordinateManager {
   /// A caller's coordinates as int32, once they are known to suit this manager.
   at::Tensor checked(const at::Tensor& coords) const;
 
+  Inserted insert_distinct(const at::Tensor& coords, at::IntArrayRef tensor_stride,
+                           const std::string& id, bool is_kept);
+
   int64_t dimension_;
   std::unique_ptr<detail::MapStore> store_;
 };
