@@ -2,11 +2,11 @@
 #include <ATen/ops/full.h>
 
 #include <array>
-#include <numeric>
 
 #include "convolution/gather_product.h"
-#include "convolution/microkernel.h"
 #include "support/dtypes.h"
+#include "support/memory.h"
+#include "support/simd.h"
 #include "support/threaded.h"
 #include "voxops/ops/convolution/convolution_impl.h"
 #include "voxops/registry/registration.h"
@@ -16,49 +16,6 @@ namespace {
 
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
-
-std::vector<Tensor> convolution_pairs(const Tensor& table, int64_t sources) {
-  const int64_t volume = table.size(1);
-  const int32_t* entries = table.const_data_ptr<int32_t>();
-  const Chunks chunks(table.size(0), /*cost=*/volume);
-  // places[offset * chunks + chunk]: first a count, then where that chunk's pairs start.
-  std::vector<int64_t> places(volume * chunks.count() + 1);
-  chunks.for_each([&](Chunk chunk) {
-    std::vector<int32_t> counts(volume);
-    for (int64_t row = chunk.begin; row < chunk.end; ++row) {
-      for (int64_t offset = 0; offset < volume; ++offset) {
-        counts[offset] +=
-            static_cast<uint32_t>(entries[row * volume + offset]) < static_cast<uint32_t>(sources);
-      }
-    }
-    for (int64_t offset = 0; offset < volume; ++offset) {
-      places[offset * chunks.count() + chunk.number] = counts[offset];
-    }
-  });
-  std::exclusive_scan(places.begin(), places.end(), places.begin(), int64_t{0});
-
-  const Tensor pairs = allocate({places.back(), 2}, at::kInt);
-  const Tensor starts = allocate({volume + 1}, at::kLong);
-  for (int64_t offset = 0; offset <= volume; ++offset) {
-    starts.mutable_data_ptr<int64_t>()[offset] = places[offset * chunks.count()];
-  }
-  chunks.for_each([&, list = static_cast<Pair*>(pairs.mutable_data_ptr())](Chunk chunk) {
-    std::vector<Pair*> next(volume);
-    for (int64_t offset = 0; offset < volume; ++offset) {
-      next[offset] = list + places[offset * chunks.count() + chunk.number];
-    }
-    Pair ignored{};
-    for (int row = chunk.begin; row < chunk.end; ++row) {
-      for (int64_t offset = 0; offset < volume; ++offset) {
-        const int32_t source = entries[row * volume + offset];
-        const bool present = static_cast<uint32_t>(source) < sources;
-        *select(present, next[offset], &ignored) = {source, row};
-        next[offset] += static_cast<int>(present);
-      }
-    }
-  });
-  return {pairs, starts};
-}
 
 /// The steps that turn a tile of sums into the result while it is in cache, in their order.
 struct Epilogue {
@@ -134,7 +91,6 @@ std::string convolution_path(const Tensor& weight) {
 
 }  // namespace
 
-REGISTER_DEVICE_IMPL(convolution_pairs_impl, CPU, Threaded<convolution_pairs>::run);
 REGISTER_DEVICE_IMPL(convolution_forward_impl, CPU, Threaded<convolution_forward>::run);
 REGISTER_DEVICE_IMPL(convolution_normalized_impl, CPU, Threaded<convolution_normalized>::run);
 REGISTER_DEVICE_IMPL(convolution_path_impl, CPU, convolution_path);
