@@ -1,13 +1,12 @@
-// A task takes boxes, and lists the points of each from the tiles of its sample.
+// In the forward pass a task owns boxes, and in the backward pass points. So neither needs atomics.
 
 #include <algorithm>
-#include <memory>
 
 #include "regions/meet_tiles.h"
 #include "regions/point_tile.h"
 #include "regions/scene_team.h"
+#include "regions/tiled_scene.h"
 #include "support/memory.h"
-#include "support/simd.h"
 #include "voxops/ops/regions/regions_impl.h"
 #include "voxops/registry/registration.h"
 
@@ -15,89 +14,6 @@ namespace voxops::cpu {
 namespace {
 
 using at::Tensor;
-
-/// A scene whose points are loaded into tiles once, for all its boxes.
-template <class Real>
-class TiledScene {
- public:
-  using Tile = PointTile<Real>;
-  using Frame = regions::BoxFrame<Real>;
-
-  explicit TiledScene(const regions::SceneView<Real>& scene)
-      : scene_(scene),
-        tiles_(std::make_unique_for_overwrite<Tile[]>(Tile::count_for(scene.point_rows.rows))) {
-    Chunks(Tile::count_for(scene.point_rows.rows), /*cost=*/500).for_each([&](Chunk chunk) {
-      for (int number = chunk.begin; number < chunk.end; ++number) {
-        tiles_[number].load(scene, number);
-      }
-    });
-  }
-
-  /// Calls body(box, its frame) for all boxes in parallel.
-  template <class Body>
-  void for_each_box(const Body& body) const {
-    const int64_t cost = 100 + rows_per_sample(scene_.point_rows) / 4;
-    Chunks(scene_.box_rows.rows, cost).for_each([&](Chunk chunk) {
-      vectorized([&] {
-        for (int box = chunk.begin; box < chunk.end; ++box) {
-          body(box, Frame::of(scene_.box(box)));
-        }
-      });
-    });
-  }
-
-  /// Calls visit(row) for the box's points, in order.
-  template <class Visit>
-  void for_each_point(int box, const Frame& frame, const Visit& visit) const {
-    const RowSpan candidates = scene_.points_beside(box);
-    for (int tile = candidates.begin / Tile::kRows; tile < Tile::count_for(candidates.end);
-         ++tile) {
-      tiles_[tile].for_each_inside(frame, candidates, visit);
-    }
-  }
-
-  /// Writes the rows of the box's first points, `most` at most. Returns how many it wrote.
-  int list_points(int box, const Frame& frame, int most, int32_t* rows) const {
-    const RowSpan candidates = scene_.points_beside(box);
-    const int end = Tile::count_for(candidates.end);
-    int count = 0;
-    for (int tile = candidates.begin / Tile::kRows; tile < end && count < most; ++tile) {
-      tiles_[tile].for_each_inside(frame, candidates, [&](int row) {
-        if (count < most) {
-          rows[count++] = row;
-        }
-      });
-    }
-    return count;
-  }
-
- private:
-  regions::SceneView<Real> scene_;
-  std::unique_ptr<Tile[]> tiles_;
-};
-
-std::tuple<Tensor, Tensor> box_slots(const Tensor& points, const Tensor& boxes,
-                                     const std::optional<Tensor>& point_offsets,
-                                     const std::optional<Tensor>& box_offsets, int64_t slots) {
-  const Tensor rows = allocate(shape_per_row(boxes, slots), at::kInt);
-  const Tensor counts = allocate(shape_per_row(boxes), at::kInt);
-  int32_t* all_rows = rows.mutable_data_ptr<int32_t>();
-  int32_t* count_of = counts.mutable_data_ptr<int32_t>();
-  regions::with_scene(points, boxes, point_offsets, box_offsets, [&](const auto& scene) {
-    with_scene_team(scene, [&] {
-      const TiledScene tiled(scene);
-      tiled.for_each_box([&](int box, const auto& frame) {
-        int32_t* row_at = all_rows + box * slots;
-        const int count = tiled.list_points(box, frame, static_cast<int>(slots), row_at);
-        for (int slot = count; slot < slots; ++slot) {
-          row_at[slot] = count == 0 ? -1 : row_at[slot - count];
-        }
-        count_of[box] = count;
-      });
-    });
-  });
-  return {rows, counts};
-}
 
 template <class Real, class Value>
 void pool_each_box(const regions::SceneView<Real>& scene,
@@ -183,7 +99,6 @@ Tensor pool_cells_backward(const Tensor& points, const Tensor& boxes,
 
 }  // namespace
 
-REGISTER_DEVICE_IMPL(box_slots_impl, CPU, box_slots);
 REGISTER_DEVICE_IMPL(pool_cells_impl, CPU, pool_cells);
 REGISTER_DEVICE_IMPL(pool_cells_backward_impl, CPU, pool_cells_backward);
 
