@@ -5,6 +5,7 @@
 
 #include <array>
 #include <bit>
+#include <cstdint>
 #include <utility>
 
 #include "voxops/ops/boxes/box.h"
@@ -12,6 +13,9 @@
 namespace voxops::cpu {
 
 inline constexpr int kBoxLanes = 16;
+
+/// Roughly the nanoseconds that loading a turned box takes, most of them for its sine and cosine.
+inline constexpr int64_t kBoxLoadCost = 30;
 
 template <class T>
 using LaneValues = std::array<T, kBoxLanes>;

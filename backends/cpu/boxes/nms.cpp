@@ -6,8 +6,9 @@
 #include <vector>
 
 #include "boxes/box_tree.h"
-#include "boxes/work.h"
+#include "boxes/lanes.h"
 #include "support/memory.h"
+#include "support/parallel.h"
 #include "support/simd.h"
 #include "voxops/ops/boxes/nms_impl.h"
 #include "voxops/ops/boxes/overlap_formula.h"
@@ -161,7 +162,7 @@ std::tuple<Tensor, Tensor> suppress_boxes(const Tensor& boxes, const Tensor& ord
                               : suppress_sample<box_math::Box, Real>;
     // One sample's visits depend on each other, so only a batch has work for several threads.
     const int64_t cost = samples > 1 ? 8 * kBoxLoadCost * rows / samples : 0;
-    for_each_chunk_of_boxes(samples, cost, [&](Chunk chunk) {
+    for_each_chunk_with_team(samples, cost, [&](Chunk chunk) {
       for (int sample = chunk.begin; sample < chunk.end; ++sample) {
         count_of[sample] =
             suppress(problem, {row_at + borders[sample], row_at + borders[sample + 1]},

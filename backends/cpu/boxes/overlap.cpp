@@ -2,8 +2,9 @@
 #include <vector>
 
 #include "boxes/box_tree.h"
-#include "boxes/work.h"
+#include "boxes/lanes.h"
 #include "support/memory.h"
+#include "support/parallel.h"
 #include "support/simd.h"
 #include "voxops/ops/boxes/gradient_formula.h"
 #include "voxops/ops/boxes/overlap_impl.h"
@@ -43,7 +44,7 @@ Tensor pairwise_overlap(const Tensor& first, const Tensor& second, OverlapMode m
   with_real_of(first, [&]<class Real>(Real) {
     std::vector<box_math::Box<Real>> others(columns);
     const Real* second_rows = second.const_data_ptr<Real>();
-    for_each_chunk_of_boxes(columns, kBoxLoadCost, [&](Chunk chunk) {
+    for_each_chunk_with_team(columns, kBoxLoadCost, [&](Chunk chunk) {
       for (int64_t row = chunk.begin; row < chunk.end; ++row) {
         others[row] = box_math::load_box(second_rows + row * width, width);
       }
@@ -52,7 +53,7 @@ Tensor pairwise_overlap(const Tensor& first, const Tensor& second, OverlapMode m
 
     const Real* first_rows = first.const_data_ptr<Real>();
     Real* output = result.mutable_data_ptr<Real>();
-    for_each_chunk_of_boxes(first.size(0), kBoxLoadCost + columns, [&](Chunk chunk) {
+    for_each_chunk_with_team(first.size(0), kBoxLoadCost + columns, [&](Chunk chunk) {
       vectorized([&] {
         for (int64_t row = chunk.begin; row < chunk.end; ++row) {
           std::fill_n(output + row * columns, columns, Real{0});
@@ -80,7 +81,7 @@ void for_each_aligned_group(const Tensor& first, const Tensor& second, const Bod
   const auto width = static_cast<int>(first.size(1));
   const Real* first_rows = first.const_data_ptr<Real>();
   const Real* second_rows = second.const_data_ptr<Real>();
-  for_each_chunk_of_boxes(first.size(0), 3 * kBoxLoadCost, [&](Chunk chunk) {
+  for_each_chunk_with_team(first.size(0), 3 * kBoxLoadCost, [&](Chunk chunk) {
     vectorized([&] {
       for (int row = chunk.begin; row < chunk.end; row += kBoxLanes) {
         AlignedPairs<Real> pairs{row, std::min(kBoxLanes, chunk.end - row), {}, {}};

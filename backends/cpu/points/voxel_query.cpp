@@ -77,13 +77,10 @@ Tensor voxel_query(const Tensor& points, const Tensor& queries, const Tensor& ta
       });
       std::fill(found, end, -1);
     };
-    const int64_t cost = 2 * grid.window_size() + k;
-    with_team_for(static_cast<double>(cost) * centres.size, [&] {
-      Chunks(centres.size, cost).for_each([&](Chunk chunk) {
-        for (int query = chunk.begin; query < chunk.end; ++query) {
-          search(query);
-        }
-      });
+    for_each_chunk_with_team(centres.size, /*cost=*/2 * grid.window_size() + k, [&](Chunk chunk) {
+      for (int query = chunk.begin; query < chunk.end; ++query) {
+        search(query);
+      }
     });
   });
   return result;

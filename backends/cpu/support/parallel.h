@@ -78,4 +78,12 @@ class Chunks {
   int count_ = 1;
 };
 
+/// Chunks(items, cost).for_each(body), for a loop that runs outside any team. It gathers one if the
+/// work is worth it.
+template <class Body>
+void for_each_chunk_with_team(int64_t items, int64_t cost, const Body& body) {
+  with_team_for(static_cast<double>(items) * static_cast<double>(cost),
+                [&] { Chunks(items, cost).for_each(body); });
+}
+
 }  // namespace voxops::cpu
