@@ -1,11 +1,11 @@
 #include "voxops/ops/broadcast/broadcast.h"
 #include "bindings.h"
-#include "released.h"
+#include "without_gil.h"
 
 namespace voxops::bindings {
 
 void bind_broadcast(pybind11::module_& module) {
-  module.def("broadcast", released(&broadcast));
+  module.def("broadcast", without_gil(&broadcast));
 }
 
 }  // namespace voxops::bindings

@@ -1,9 +1,9 @@
 #include "voxops/ops/convolution/convolution.h"
 #include "bindings.h"
-#include "released.h"
 #include "voxops/ops/common/limits.h"
 #include "voxops/ops/convolution/convolve_tables.h"
 #include "voxops/ops/convolution/parameters.h"
+#include "without_gil.h"
 
 namespace voxops::bindings {
 namespace {
@@ -28,6 +28,7 @@ std::tuple<at::Tensor, std::optional<CoordinateMapKey>> convolve_either_way(
 }
 
 using OptionalTensor = std::optional<at::Tensor>;
+/// The members of a detail::FixedNorm, in their order.
 using NormTuple = std::tuple<at::Tensor, at::Tensor, OptionalTensor, OptionalTensor, double>;
 
 at::Tensor convolve_along(CoordinateManager& manager, const CoordinateMapKey& input,
@@ -51,9 +52,9 @@ at::Tensor convolve_along(CoordinateManager& manager, const CoordinateMapKey& in
 
 void bind_convolution(pybind11::module_& module) {
   module.attr("MAX_CHANNELS") = kMaxChannels;
-  module.def("convolution_path", released(&convolution_path));
-  module.def("convolve_along", released(&convolve_along));
-  module.def("convolve", released(&convolve_either_way));
+  module.def("convolution_path", without_gil(&convolution_path));
+  module.def("convolve_along", without_gil(&convolve_along));
+  module.def("convolve", without_gil(&convolve_either_way));
 }
 
 }  // namespace voxops::bindings

@@ -1,6 +1,6 @@
 #include "voxops/ops/pool/pool.h"
 #include "bindings.h"
-#include "released.h"
+#include "without_gil.h"
 
 namespace voxops::bindings {
 namespace {
@@ -22,9 +22,9 @@ std::tuple<at::Tensor, CoordinateMapKey, at::Tensor> pool_either_way(
 }  // namespace
 
 void bind_pool(pybind11::module_& module) {
-  module.def("pool", released(&pool_either_way));
-  module.def("global_pool", released([](CoordinateManager& manager, const CoordinateMapKey& key,
-                                        const at::Tensor& features, const std::string& reduce) {
+  module.def("pool", without_gil(&pool_either_way));
+  module.def("global_pool", without_gil([](CoordinateManager& manager, const CoordinateMapKey& key,
+                                           const at::Tensor& features, const std::string& reduce) {
                const Pooled pooled = global_pool(manager, key, features, reduce);
                return std::tuple(pooled.features, pooled.key);
              }));

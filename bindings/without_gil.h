@@ -6,9 +6,10 @@
 
 namespace voxops::bindings {
 
-/// Translates torch's errors, and drops the GIL: the manager's lock must never wait behind it.
+/// Wraps a function so that it runs without Python's lock, and so that torch's errors become
+/// Python's. Other Python threads then run while it computes or waits for the lock of the caches.
 template <class Function>
-auto released(Function function) {
+auto without_gil(Function function) {
   return torch::wrap_pybind_function_no_gil(std::move(function));
 }
 
