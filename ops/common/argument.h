@@ -42,4 +42,13 @@ std::string name_of(at::ScalarType dtype);
 bool is_supported_float(at::ScalarType dtype);
 bool is_index(at::ScalarType dtype);
 
+namespace detail {
+
+/// Checks only that the tensor is defined and dense, so that its sizes may be read.
+inline void check_dense(const char* op, const char* name, const at::Tensor& tensor) {
+  const Argument checked(op, name, tensor);
+}
+
+}  // namespace detail
+
 }  // namespace voxops

@@ -21,7 +21,7 @@ void check_all(const Tensor& holds, std::string_view message) {
 
 /// An operator may not return its input, hence the copy.
 Tensor require_kernel(const Tensor& values, const Tensor& holds, std::string_view message) {
-  const Argument dense("require", "values", values);
+  detail::check_dense("require", "values", values);
   check_all(holds, message);
   return values.clone(at::MemoryFormat::Contiguous);
 }

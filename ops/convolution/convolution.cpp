@@ -16,7 +16,7 @@ using detail::kConvolution;
 using Key = CoordinateMapKey;
 
 Tensor with_offset_axis(const Tensor& weight) {
-  const Argument defined(kConvolution, "weight", weight);
+  detail::check_dense(kConvolution, "weight", weight);
   return weight.dim() == 2 ? weight.unsqueeze(0) : weight;
 }
 
@@ -41,8 +41,9 @@ Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOpt
                              {.stride = stride, .transposed = transposed, .with_table = true});
 }
 
-Convolved run(CoordinateManager& manager, const Key& key, const Tensor& features,
-              const Tensor& weight, const ConvolutionOptions& options, bool transposed) {
+Convolved convolve_either_way(CoordinateManager& manager, const Key& key, const Tensor& features,
+                              const Tensor& weight, const ConvolutionOptions& options,
+                              bool transposed) {
   manager.check_features(kConvolution, "features", key, features);
   const Tensor matrices = with_offset_axis(weight);
   std::optional<Tensor> bias = options.bias;
@@ -85,12 +86,12 @@ Tensor detail::convolve_along(CoordinateManager& manager, const ConvolutionRoute
 
 Convolved convolve(CoordinateManager& manager, const Key& key, const Tensor& features,
                    const Tensor& weight, const ConvolutionOptions& options) {
-  return run(manager, key, features, weight, options, /*transposed=*/false);
+  return convolve_either_way(manager, key, features, weight, options, /*transposed=*/false);
 }
 
 Convolved convolve_transpose(CoordinateManager& manager, const Key& key, const Tensor& features,
                              const Tensor& weight, const ConvolutionOptions& options) {
-  return run(manager, key, features, weight, options, /*transposed=*/true);
+  return convolve_either_way(manager, key, features, weight, options, /*transposed=*/true);
 }
 
 std::string convolution_path(const Tensor& weight, int64_t groups) {

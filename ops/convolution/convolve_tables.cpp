@@ -219,7 +219,7 @@ struct ConvolveWithBias : torch::autograd::Function<ConvolveWithBias> {
 };
 
 /// The residual sum and the ReLU are torch's own here, and so are their gradients.
-Tensor finished(const Tensor& output, const OptionalTensor& residual, bool relu) {
+Tensor with_residual_and_relu(const Tensor& output, const OptionalTensor& residual, bool relu) {
   if (residual) {
     const int64_t channels = output.sym_size(1).guard_int(__FILE__, __LINE__);
     Argument(kConvolution, "residual", *residual)
@@ -239,8 +239,8 @@ struct ConvolveGradient {
                       const OptionalTensor& reverse, const OptionalTensor& reverse_plan,
                       const OptionalTensor& pairs) {
     const ConvolutionTables tables{neighbors, plan, mirrored, reverse, reverse_plan, pairs};
-    return finished(ConvolveWithBias::apply(features, weight, bias, groups, tables), residual,
-                    relu);
+    return with_residual_and_relu(ConvolveWithBias::apply(features, weight, bias, groups, tables),
+                                  residual, relu);
   }
 };
 
@@ -257,7 +257,7 @@ struct NormalizedInSteps {
     Tensor rows = widened(sums).sub(norm.mean).mul(widened(norm.variance).add(eps).rsqrt());
     rows = norm.scale ? rows.mul(*norm.scale) : rows;
     rows = norm.shift ? rows.add(*norm.shift) : rows;
-    return finished(rows.to(sums.scalar_type()), residual, relu);
+    return with_residual_and_relu(rows.to(sums.scalar_type()), residual, relu);
   }
 };
 

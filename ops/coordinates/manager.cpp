@@ -110,7 +110,7 @@ std::vector<CoordinateManager::Record> CoordinateManager::records() const {
 }
 
 Tensor CoordinateManager::checked(const Tensor& coords) const {
-  const Argument defined("CoordinateManager", "coordinates", coords);
+  detail::check_dense("CoordinateManager", "coordinates", coords);
   detail::refuse_recorded_sizes(coords);
   Tensor rows = detail::checked_coordinates(coords, dimension_);
   store_->check_belongs("coordinates", rows);

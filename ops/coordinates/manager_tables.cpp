@@ -50,7 +50,7 @@ Tensor coords_on_grid(const MapStore& store, const Map& map) {
 
 /// On the host: the least value of each column, the greatest, and the greatest remainder of any
 /// axis by the tensor stride. The map must have rows.
-Tensor measured(const Map& map) {
+Tensor column_extremes(const Map& map) {
   const Tensor& coords = map.coords();
   const auto [least, greatest] = at::aminmax(coords, 0);
   const Tensor remainder =
@@ -147,7 +147,7 @@ CoordinateManager::Bounds CoordinateManager::bounds(const Key& key) {
     return bounds;
   }
   const Tensor found = store_->cached(*map, *map, {.step = Step::bounds, .first = map->number},
-                                      [&] { return Tensors{measured(*map)}; })[0];
+                                      [&] { return Tensors{column_extremes(*map)}; })[0];
   const auto* values = found.const_data_ptr<int32_t>();
   for (int64_t column = 0; column < columns; ++column) {
     bounds.low[column] = values[column];

@@ -24,7 +24,8 @@ Tensor live_rows_of(const Tensor& rows, const Tensor& count) {
 /// The first `capacity` of the rows, and after them rows of `fill`.
 Tensor padded_to(int64_t capacity, const Tensor& rows, const at::Scalar& fill = 0) {
   std::vector<int64_t> shape = rows.sizes().vec();
-  const int64_t kept = std::min(std::exchange(shape[0], capacity), capacity);
+  shape[0] = capacity;
+  const int64_t kept = std::min(rows.size(0), capacity);
   Tensor padded = rows.new_full(shape, fill);
   padded.narrow(0, 0, kept).copy_(rows.narrow(0, 0, kept));
   return padded;

@@ -64,7 +64,7 @@ using ToDense = detail::Operator<"_to_dense", to_dense_kernel>;
 
 Tensor from_dense_kernel(const Tensor& dense, const Tensor& coords, at::IntArrayRef low,
                          at::IntArrayRef step, bool channels_first) {
-  const Argument strided(kDense, "dense", dense);
+  detail::check_dense(kDense, "dense", dense);
   const Tensor rows = detail::int32_rows(kDense, "coords", coords);
   const Axes size = grid_shape(dense.sizes(), channels_first);
   return from_dense_impl(dense.contiguous(), rows,

@@ -9,7 +9,7 @@
 namespace voxops::gathering {
 namespace {
 
-BatchShape checked_batch(at::IntArrayRef features, bool channels_first) {
+BatchShape checked_feature_shape(at::IntArrayRef features, bool channels_first) {
   const bool is_batch = features.size() == 3;
   TORCH_CHECK(is_batch || (features.size() == 2 && !channels_first), kGather, ": features must be ",
               channels_first ? "[B, C, N] with channels_first" : "[N, C] or [B, N, C]",
@@ -27,7 +27,7 @@ BatchShape checked_batch(at::IntArrayRef features, bool channels_first) {
 
 CheckedGather::CheckedGather(at::IntArrayRef features, const at::Tensor& rows, bool is_weighted,
                              bool channels_first)
-    : rows_(&rows), features_(checked_batch(features, channels_first)) {
+    : rows_(&rows), features_(checked_feature_shape(features, channels_first)) {
   Argument(kGather, "rows", rows).index();
   const int64_t batch_axes = std::ssize(features) - 2;
   TORCH_CHECK(batch_axes == 0 || (rows.dim() > 0 && rows.size(0) == features_.samples), kGather,

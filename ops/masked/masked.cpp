@@ -20,7 +20,8 @@ using torch::autograd::variable_list;
 
 constexpr const char* kMasked = "masked_conv2d";
 
-int setting(const char* name, IntArrayRef values, size_t axis, int64_t least) {
+/// The value for one `axis` of a setting that holds one value for both axes, or one for each.
+int checked_setting(const char* name, IntArrayRef values, size_t axis, int64_t least) {
   const auto fits = [=](int64_t value) { return value >= least && value <= kMaxRows; };
   TORCH_CHECK((values.size() == 1 || values.size() == 2) && std::ranges::all_of(values, fits),
               kMasked, ": ", name, " must hold one or two values from ", least, " to ", kMaxRows,
@@ -29,14 +30,14 @@ int setting(const char* name, IntArrayRef values, size_t axis, int64_t least) {
 }
 
 /// The arguments of a call, checked and in the form that kernels take.
-struct Problem {
+struct CheckedMaskedConv {
   Tensor input;
   Tensor mask;
   Tensor weight;
   Window window{};
 
-  Problem(const Tensor& image, const Tensor& selection, const Tensor& filters, IntArrayRef stride,
-          IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
+  CheckedMaskedConv(const Tensor& image, const Tensor& selection, const Tensor& filters,
+                    IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
     const Argument pixels(kMasked, "input", image);
     pixels.dims(4).floating();
     Argument(kMasked, "weight", filters).dims(4).dtype(image.scalar_type()).same_device(pixels);
@@ -46,11 +47,11 @@ struct Problem {
                 " in ", groups, " group(s), got shape ", image.sizes());
     const auto axis = [&](size_t number) {
       const auto dim = static_cast<int64_t>(2 + number);
-      return WindowAxis{.size = setting("the input's size", image.size(dim), 0, 1),
+      return WindowAxis{.size = checked_setting("the input's size", image.size(dim), 0, 1),
                         .kernel = static_cast<int>(filters.size(dim)),
-                        .stride = setting("stride", stride, number, 1),
-                        .padding = setting("padding", padding, number, 0),
-                        .dilation = setting("dilation", dilation, number, 1)};
+                        .stride = checked_setting("stride", stride, number, 1),
+                        .padding = checked_setting("padding", padding, number, 0),
+                        .dilation = checked_setting("dilation", dilation, number, 1)};
     };
     window = {.y = axis(0), .x = axis(1)};
     check_sizes(image);
@@ -89,7 +90,7 @@ struct Problem {
 Tensor forward_kernel(const Tensor& input, const Tensor& mask, const Tensor& weight,
                       const OptionalTensor& bias, IntArrayRef stride, IntArrayRef padding,
                       IntArrayRef dilation, int64_t groups) {
-  const Problem problem(input, mask, weight, stride, padding, dilation, groups);
+  const CheckedMaskedConv checked(input, mask, weight, stride, padding, dilation, groups);
   if (bias) {
     const Argument pixels(kMasked, "input", input);
     Argument(kMasked, "bias", *bias)
@@ -97,8 +98,8 @@ Tensor forward_kernel(const Tensor& input, const Tensor& mask, const Tensor& wei
         .dtype(input.scalar_type())
         .same_device(pixels);
   }
-  return masked_conv2d_forward_impl(problem.input, problem.mask, problem.weight,
-                                    detail::contiguous(bias), problem.window);
+  return masked_conv2d_forward_impl(checked.input, checked.mask, checked.weight,
+                                    detail::contiguous(bias), checked.window);
 }
 using MaskedConv2d = detail::Operator<"masked_conv2d", forward_kernel>;
 
@@ -108,19 +109,19 @@ std::tuple<Tensor, Tensor, Tensor> backward_kernel(const Tensor& grad, const Ten
                                                    IntArrayRef stride, IntArrayRef padding,
                                                    IntArrayRef dilation, int64_t groups,
                                                    std::array<bool, 3> wanted) {
-  const Problem problem(input, mask, weight, stride, padding, dilation, groups);
-  const IntArrayRef size = problem.mask.sizes();
+  const CheckedMaskedConv checked(input, mask, weight, stride, padding, dilation, groups);
+  const IntArrayRef size = checked.mask.sizes();
   Argument(kMasked, "grad", grad)
       .shape({size[0], weight.size(0), size[1], size[2]})
       .dtype(input.scalar_type());
   const Tensor rows = grad.permute({0, 2, 3, 1}).contiguous().view({-1, weight.size(0)});
   const auto [grad_input, grad_weight] = masked_conv2d_backward_impl(
-      rows, problem.input, problem.mask, problem.weight, problem.window, wanted[0], wanted[1]);
+      rows, checked.input, checked.mask, checked.weight, checked.window, wanted[0], wanted[1]);
   const auto nothing = [&] { return grad.new_empty({0}); };
   return {
       wanted[0] ? grad_input : nothing(),
       wanted[1] ? grad_weight.permute({2, 1, 0}).contiguous().view(weight.sizes()) : nothing(),
-      wanted[2] ? detail::sum_rows(rows.where(problem.mask.gt(0).view({-1, 1}), 0)) : nothing()};
+      wanted[2] ? detail::sum_rows(rows.where(checked.mask.gt(0).view({-1, 1}), 0)) : nothing()};
 }
 using MaskedConv2dBackward = detail::Operator<"_masked_conv2d_backward", backward_kernel>;
 

@@ -24,7 +24,7 @@ using torch::autograd::variable_list;
 constexpr const char* kRoiAware = "roi_aware_pool";
 
 /// Checks `grid`, and returns the number of cells in all boxes.
-int64_t count_cells(const CheckedScene& scene, at::IntArrayRef grid) {
+int64_t check_and_count_cells(const CheckedScene& scene, at::IntArrayRef grid) {
   constexpr int64_t kMostOnAnAxis = int64_t{1} << 20;  // Every cell's number is exact in float32.
   const auto is_valid = [](int64_t size) { return size >= 1 && size <= kMostOnAnAxis; };
   TORCH_CHECK(grid.size() == 3 && std::all_of(grid.begin(), grid.end(), is_valid), kRoiAware,
@@ -48,7 +48,7 @@ std::tuple<Tensor, Tensor, Tensor> roi_aware_kernel(const Tensor& points, const 
                                                     const OptionalTensor& box_offsets) {
   const CheckedScene scene(kRoiAware, points, boxes, point_offsets, box_offsets);
   const Tensor sources = widened(features_of_points(kRoiAware, points, features)).contiguous();
-  count_cells(scene, grid);
+  check_and_count_cells(scene, grid);
   const int64_t capacity = std::min(max_points.value_or(kMaxRows), kMaxRows);
   TORCH_CHECK(capacity >= 0, kRoiAware, ": max_points must not be negative, got ", capacity);
   const auto [pooled, counts, decisive_rows] =
@@ -67,7 +67,7 @@ Tensor roi_aware_backward_kernel(const Tensor& grad, const Tensor& counts,
                                  const OptionalTensor& box_offsets) {
   const CheckedScene scene(kRoiAware, points, boxes, point_offsets, box_offsets);
   const reduce_t reduction = parse_reduction(kRoiAware, "reduce", reduce);
-  const int64_t cells = count_cells(scene, grid);
+  const int64_t cells = check_and_count_cells(scene, grid);
   const Argument of_pooled(kRoiAware, "grad", grad);
   const int64_t channels = grad.dim() > 0 ? grad.size(-1) : 0;
   of_pooled.floating().shape(pooled_shape(boxes, grid, channels));

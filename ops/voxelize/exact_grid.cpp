@@ -12,10 +12,12 @@ ExactGrid::ExactGrid(const char* op, at::ArrayRef<double> voxel_size,
   // The same box with its corner at the origin loses nothing to its position.
   std::vector<double> box = point_range.vec();
   for (size_t axis = 0; axis < 3 && box.size() == 6; ++axis) {
-    box[axis + 3] -= std::exchange(box[axis], 0);
+    box[axis + 3] -= box[axis];
+    box[axis] = 0;
   }
   const auto is_extent = [](double length) { return length > 0 && std::isfinite(length); };
   const bool is_box = box.size() == 6 && std::all_of(box.begin() + 3, box.end(), is_extent);
+  // A range that is no box is passed as it was given, so that the error shows the caller's values.
   const VoxelGrid moved = make_voxel_grid(op, voxel_size, is_box ? box : point_range.vec());
   for (size_t axis = 0; axis < 3; ++axis) {
     size_[axis] = voxel_size[axis % voxel_size.size()];
