@@ -50,6 +50,7 @@ struct Entry : Backend {
   std::set<c10::DeviceType> stands_in_on{};
 };
 
+/// Loads the backend's module, and records a failure in the entry instead of throwing it.
 void try_to_load(Entry& backend) {
   try {
     backend.offers = registry::load_module(backend.path);
@@ -92,6 +93,7 @@ std::string how_to_load(const std::string& name, bool any_device) {
                   any_device ? ", device=DEVICE" : "", ").");
 }
 
+/// Every backend that the process knows of, by name. Its first use loads the bundled ones.
 class Catalogue {
  public:
   static Catalogue& instance() {

@@ -18,8 +18,7 @@ inline constexpr int64_t kMaxNmsBoxes = int64_t{1} << 20;
 /// - Each sample's rows fill its own places by falling score, with the lowest row first among
 ///   equals. A NaN may stand anywhere among them, and so may rows outside all samples among theirs.
 /// - A row is eligible if its score exceeds `threshold`, rounded to the dtype of the scores.
-/// Without
-///   a threshold, every row is whose score is not NaN.
+///   Without a threshold, a row is eligible unless its score is NaN.
 ///
 /// Does not wait.
 VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(

@@ -15,6 +15,7 @@ class Argument {
 
   /// Has `dims` dimensions, and at most kMaxRows rows.
   const Argument& dims(int64_t dims) const;
+  /// Has from `least` to `most` columns. Check dims(2) first.
   const Argument& columns(int64_t least, int64_t most = INT64_MAX) const;
   const Argument& shape(at::IntArrayRef shape) const;
 

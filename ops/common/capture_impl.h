@@ -12,7 +12,7 @@ VOXOPS_API extern DeviceTable<bool(const at::Tensor& on_device)> is_capturing_im
 
 namespace detail {
 
-/// is_capturing_impl, for any tensor.
+/// is_capturing_impl, which gives false instead of throwing for a tracer's tensor.
 VOXOPS_API bool is_capturing(const at::Tensor& on_device);
 
 }  // namespace detail

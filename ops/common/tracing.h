@@ -22,8 +22,8 @@ at::Tensor require(const at::Tensor& values, const at::Tensor& holds, std::strin
 /// would silently give every later input the example's number of rows.
 void refuse_recorded_sizes(const at::Tensor& input);
 
-/// A short vector that is made by fills. Unlike a copy from the host, those can be traced and
-/// captured in a CUDA graph.
+/// `values` as a tensor, made with one fill for each, so they should be few. Unlike a copy from the
+/// host, fills can be traced and captured in a CUDA graph.
 at::Tensor filled_with(at::IntArrayRef values, const at::TensorOptions& options);
 
 }  // namespace voxops::detail

@@ -20,6 +20,7 @@ Tensor with_offset_axis(const Tensor& weight) {
   return weight.dim() == 2 ? weight.unsqueeze(0) : weight;
 }
 
+/// The map that the output lies on. If that is an expansion, its table is cached along with it.
 Key output_rows(CoordinateManager& manager, const Key& key, const ConvolutionOptions& options,
                 bool transposed) {
   if (options.target) {

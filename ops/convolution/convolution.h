@@ -1,8 +1,8 @@
 #pragma once
 
 // `features` is a floating [N, G * I] on the map `key` of `manager`. `weight` is [K, I, G * O]: a
-// matrix for each offset of the region, whose columns are cut into G groups. It may also be [I, G *
-// O] if K is 1. Results are differentiable in every floating tensor, and autocast applies.
+// matrix for each offset of the region, whose columns are cut into G groups. If K is 1, it may also
+// be [I, G * O]. Results are differentiable in every floating tensor, and autocast applies.
 
 #include <ATen/core/Tensor.h>
 

@@ -13,6 +13,7 @@ struct ColumnSteps {
   int32_t of[1 + kMaxDimensions];
   int columns;
 
+  /// From the strides of the spatial axes. The sample column gets a step of 1.
   template <class Strides>
   static constexpr ColumnSteps from(const Strides& stride) {
     ColumnSteps steps{.of = {1}, .columns = 1};

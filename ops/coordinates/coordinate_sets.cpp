@@ -38,6 +38,7 @@ std::tuple<Tensor, Tensor> coarsen_kernel(const Tensor& coords, at::IntArrayRef 
 }
 using Coarsen = detail::Operator<"_coarsen", coarsen_kernel>;
 
+/// Sorts distinct rows stably by sample, and renumbers the `inverse` that points into them.
 std::tuple<Tensor, Tensor> sorted_by_sample(const Tensor& coords, const Tensor& inverse) {
   const Tensor order = coords.select(1, 0).argsort(/*stable=*/true, 0);
   return {coords.index_select(0, order), order.argsort().index_select(0, inverse)};

@@ -64,6 +64,7 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
 /// Throws if a neighbour table of this size would have more than kMaxTableEntries.
 VOXOPS_API void check_table_size(int64_t rows, int64_t volume);
 
+/// Throws the error that every backend gives for a coordinate outside int32.
 [[noreturn]] VOXOPS_API void fail_coordinate_overflow();
 
 }  // namespace voxops

@@ -45,6 +45,7 @@ inline void check_cell_stride(at::IntArrayRef stride, const at::Tensor& coords) 
               "stride must hold ", coords.size(1) - 1, " values from 0 to 2^31 - 1, got ", stride);
 }
 
+/// The arguments of expand_impl, and the number of its offsets.
 struct CheckedExpansion {
   at::Tensor coords;
   std::vector<int32_t> offsets;
@@ -67,6 +68,7 @@ inline CheckedExpansion checked_expansion(const at::Tensor& coords, at::IntArray
   return {std::move(seeds), std::move(moves), per_axis("grid", grid, dimension), volume};
 }
 
+/// The arguments of neighbor_search_impl.
 struct CheckedTableSearch {
   at::Tensor coords;
   at::Tensor queries;

@@ -42,7 +42,8 @@ class VOXOPS_API KernelRegion {
   /// Whether this is a cube whose offsets, in reverse order, are their own negatives.
   bool is_symmetric() const;
 
-  /// The same, for a cube or for given steps.
+  /// Whether the offsets, in reverse order, are their own negatives. Unlike is_symmetric(), it also
+  /// recognises a custom region.
   bool is_own_mirror() const;
 
  private:

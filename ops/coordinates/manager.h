@@ -90,6 +90,7 @@ class VOXOPS_API CoordinateManager {
   ~CoordinateManager();
 
   int64_t dimension() const { return dimension_; }
+  /// The living maps, oldest first.
   std::vector<Record> records() const;
 
   /// The key as this manager issues it. Throws if it is unknown or another manager's.
@@ -122,6 +123,7 @@ class VOXOPS_API CoordinateManager {
   /// If `transposed`, every row plus every offset, at the finer stride. Otherwise every cell of the
   /// coarser grid whose window holds a row.
   Key expand(const Key& key, const KernelRegion& region, at::IntArrayRef stride, bool transposed);
+  /// expand(), with the further options of an Expansion.
   Key expand_with(const Key& key, const KernelRegion& region, const Expansion& expansion);
 
   /// A temporary map with the same rows and none of the tables, so that those can be freed.
@@ -132,9 +134,9 @@ class VOXOPS_API CoordinateManager {
 
   /// The map with one row per sample of `key`, ascending. Maps with the same samples share it.
   Origin origin(const Key& key);
-  /// The same for the samples of all maps together.
+  /// The origin map for the samples of all living maps together.
   Key origin();
-  /// The same for the samples of any rows, which need not be a map.
+  /// The origin map for the samples of any rows, which need not be a map.
   Key origin_of(const at::Tensor& coords);
 
   /// The union, stably sorted by sample, at the strides' greatest common divisor. Equal lists of
@@ -170,7 +172,8 @@ class VOXOPS_API CoordinateManager {
   /// caller inserts. It waits for the device at most once for each map.
   void check_on_grid(const Key& key);
 
-  /// It waits for the device at most once for each map, and cannot be traced.
+  /// The range of each column of the map. It waits for the device at most once for each map, and
+  /// cannot be traced.
   Bounds bounds(const Key& key);
 
   /// Whether each column lies in [0, extent). It asks bounds() unless the map was clipped to fit.
@@ -183,7 +186,7 @@ class VOXOPS_API CoordinateManager {
   Axes coarser_stride(const Key& key, at::IntArrayRef stride) const;
   Axes finer_stride(const Key& key, at::IntArrayRef stride) const;
 
-  /// For voxops' own bindings.
+  /// Private to voxops, whose Python extension saves and restores maps through it.
   detail::MapStore& store() const { return *store_; }
 
  private:

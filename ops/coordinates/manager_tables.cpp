@@ -70,6 +70,7 @@ Tensor search(const MapStore& store, const Map& map, const Tensor& coords, const
   return detail::search_neighbors(coords, plan[1], queries, offsets);
 }
 
+/// int32 [N]: the row of the map that each query is floored to by cells of this size, or -1.
 Tensor locate_cells(const MapStore& store, const Map& map, const Tensor& queries,
                     const Axes& cell) {
   const detail::Merged cells = detail::coarsen(queries, cell);

@@ -22,7 +22,9 @@ VOXOPS_API Records kept_records(const MapStore& store);
 /// map stands among them by name, with no coordinates.
 VOXOPS_API Records held_records(const CoordinateMapKey& key);
 
-/// Adds the maps that the store lacks, and returns all that the records name.
+/// Adds the maps that the store lacks, and returns all that the records name. With `keep` the
+/// records are a saved manager's: all their maps are new, and the store keeps them. Without it they
+/// are a saved key's, and a map that the store has already must have the same rows.
 VOXOPS_API std::vector<MapRef> restore(MapStore& store, int64_t dimension, const Records& records,
                                        bool keep);
 

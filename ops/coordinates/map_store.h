@@ -146,6 +146,7 @@ class MapStore {
 
   MapStore();
 
+  /// Publishes the map, or returns the living one that has its recipe.
   MapRef add(NewMap wanted);
   /// Lets derived() find the map.
   void remember(const Recipe& recipe, const MapRef& map);
@@ -154,7 +155,7 @@ class MapStore {
 
   /// Throws if the key is unknown, or another manager's.
   MapRef at(const CoordinateMapKey& key) const;
-  /// These return null if there is no such map.
+  /// These three return null if there is no such map.
   MapRef named(const CoordinateMapKey& name) const;
   MapRef derived(const Recipe& recipe) const;
   MapRef strided(const Map& relative, const Axes& tensor_stride) const;

@@ -21,7 +21,8 @@ VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::T
                                          const DenseGrid& grid)>
     to_dense_impl;
 
-/// Its reverse and its adjoint, [N, C]: each row's cell of `dense`, or zeros. Rows may share one.
+/// The reverse and the adjoint of to_dense_impl. Returns [N, C]: each row's cell of `dense`, or
+/// zeros for a gap. Several rows may read the same cell.
 VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& dense, const at::Tensor& coords,
                                          const DenseGrid& grid)>
     from_dense_impl;

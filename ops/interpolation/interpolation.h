@@ -27,7 +27,8 @@ struct Splatted {
   CoordinateMapKey key;
 };
 
-/// Its adjoint, onto a temporary map of tensor stride 1 with every corner of every point.
+/// The adjoint of interpolate(): each point adds its weighted features to its corners. The result
+/// lies on a temporary map of tensor stride 1, which has every corner of every point.
 VOXOPS_API Splatted splat(CoordinateManager& manager, const at::Tensor& points,
                           const at::Tensor& features);
 

@@ -44,13 +44,15 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
     const at::Tensor& weight, Window window, bool for_input, bool for_weight)>
     masked_conv2d_backward_impl;
 
+/// The window that the arguments of masked_im2col_forward_impl describe.
 inline Window im2col_window(const at::Tensor& im, int kernel_h, int kernel_w, int pad_h,
                             int pad_w) {
   return {.y = {static_cast<int>(im.size(2)), kernel_h, 1, pad_h, 1},
           .x = {static_cast<int>(im.size(3)), kernel_w, 1, pad_w, 1}};
 }
 
-/// An image that is both counts as contiguous.
+/// Whether kernels treat the image as channels-last. One that is also contiguous, such as an image
+/// with one channel, counts as contiguous.
 inline bool is_channels_last(const at::Tensor& image) {
   return !image.is_contiguous() && image.is_contiguous(at::MemoryFormat::ChannelsLast);
 }

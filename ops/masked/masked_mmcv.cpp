@@ -62,6 +62,7 @@ void masked_col2im_forward(const Tensor& col, const Tensor& mask_h_idx, const Te
   Argument(kOp, "col", col).shape({channels, count}).dtype(im.scalar_type()).same_device(image);
   const c10::NoGradGuard no_grad;
   Tensor values = col.contiguous();
+  // Kernels take each pixel only once. Its last column is its first one in the reversed list.
   const Tensor from_end =
       std::get<0>(unique_rows_impl(at::stack({rows, columns}, 1).flip(0).contiguous()));
   if (from_end.size(0) < count) {

@@ -16,7 +16,7 @@ struct WindowAxis {
 
   constexpr int64_t reach() const { return int64_t{dilation} * (kernel - 1) + 1; }
   constexpr int64_t padded() const { return size + 2 * int64_t{padding}; }
-  /// The kernel must fit.
+  /// The size of the output. reach() must not exceed padded().
   constexpr int64_t outputs() const {
     return static_cast<uint32_t>(padded() - reach()) / static_cast<uint32_t>(stride) + 1;
   }
@@ -47,7 +47,7 @@ struct Window {
     uint32_t y;
     uint32_t x;
   };
-  /// From there to an offset.
+  /// The distance from a window's corner to one of its offsets.
   struct Tap {
     uint32_t y;
     uint32_t x;

@@ -208,6 +208,7 @@ struct BatchNormArithmetic {
 
 Tensor inference_kernel(const Tensor& features, const Tensor& weight, const Tensor& bias,
                         const Tensor& running_mean, const Tensor& running_var, double eps) {
+  // The `_impl` takes at least two rows.
   if (is_dense(features) && features.dim() == 2 && features.size(0) < 2) {
     return BatchNormArithmetic::apply(features, weight, bias, running_mean, running_var, eps)
         .contiguous();

@@ -21,7 +21,8 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     double momentum, double eps)>
     batch_norm_forward_impl;
 
-/// The gradients of the features, the weight and the bias.
+/// The gradients of the features, the weight and the bias, each in the dtype of its tensor. `grad`
+/// is like `features`, and the statistics are those that batch_norm_forward_impl returned.
 VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     const at::Tensor& grad, const at::Tensor& features, const at::Tensor& weight,
     const at::Tensor& mean, const at::Tensor& inverse_deviation)>
@@ -35,15 +36,17 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor>(
     double momentum, double eps, const std::optional<at::Tensor>& residual)>
     batch_norm_relu_impl;
 
-/// Its gradients of the features, the weight, the bias and, `with_residual`, the residual. Without
-/// one, the last is undefined, and a kernel may compute `output` again instead of reading it.
+/// The gradients of batch_norm_relu_impl for the features, the weight, the bias and the residual.
+/// Without `with_residual`, the last is undefined, and a kernel may compute `output` again instead
+/// of reading it.
 VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(
     const at::Tensor& grad, const at::Tensor& features, const at::Tensor& weight,
     const at::Tensor& bias, const at::Tensor& mean, const at::Tensor& inverse_deviation,
     const at::Tensor& output, bool with_residual)>
     batch_norm_relu_backward_impl;
 
-/// Normalises by the running statistics.
+/// Returns (features - running_mean) / sqrt(running_var + eps) * weight + bias, in the dtype of the
+/// features. It leaves the running statistics unchanged.
 VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& features, const at::Tensor& weight,
                                          const at::Tensor& bias, const at::Tensor& running_mean,
                                          const at::Tensor& running_var, double eps)>

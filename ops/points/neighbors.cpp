@@ -24,7 +24,8 @@ void check_radius(const char* op, const char* name, double radius) {
 }
 
 // NOLINTBEGIN(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
-/// The distances come first, as in topk. Torch's opcheck fails on a gradient behind an integer.
+/// The distances come first, as in topk, because torch's opcheck fails if an integer result
+/// precedes a differentiable one.
 std::tuple<Tensor, Tensor> nearest_neighbors_kernel(const Tensor& points, const Tensor& queries,
                                                     c10::SymInt k,
                                                     const OptionalTensor& point_offsets,

@@ -34,6 +34,8 @@ struct Pooled {
   at::Tensor counts;  ///< int32: the inputs behind each row. Defined if `with_counts`.
 };
 
+/// Reduces each window of the map. The rows are the target, or else those of
+/// CoordinateManager::stride().
 VOXOPS_API Pooled pool(CoordinateManager& manager, const CoordinateMapKey& key,
                        const at::Tensor& features, const PoolOptions& options);
 

@@ -31,6 +31,7 @@ VOXOPS_API extern DeviceTable<at::Tensor(const at::Tensor& labels, const at::Ten
                                          const at::Tensor& inverse, int64_t ignore_label)>
     voxel_labels_impl;
 
+/// Throws the error that every backend gives for a cell that `coord_dtype` cannot hold.
 [[noreturn]] VOXOPS_API void fail_point_out_of_range(at::ScalarType coord_dtype);
 
 }  // namespace voxops

@@ -12,10 +12,12 @@ struct Samples {
   int count;
   int points;
 
+  /// The first point of a sample. For `count` it is the number of points.
   constexpr int start_of(int sample) const {
     return offsets != nullptr ? static_cast<int>(offsets[sample]) : sample * points;
   }
 
+  /// The sample that holds a point.
   constexpr int holding(int point) const {
     int low = 0;
     for (int high = count; high - low > 1;) {

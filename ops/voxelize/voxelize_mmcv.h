@@ -8,6 +8,7 @@
 
 namespace voxops::mmcv {
 
+/// Fills `coors` [N, 3] with each point's cell, as dynamic_voxelize_forward_impl does.
 VOXOPS_API void dynamic_voxelize_forward(const at::Tensor& points, const at::Tensor& voxel_size,
                                          const at::Tensor& coors_range, const at::Tensor& coors,
                                          int64_t dims);

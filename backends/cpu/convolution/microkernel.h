@@ -62,6 +62,7 @@ void with_microkernel([[maybe_unused]] int64_t outputs, const Body& body) {
   body(Microkernel<Real, 16, 2>{});
 }
 
+/// The columns of the Microkernel that with_microkernel() picks for so many outputs.
 template <class Real>
 int panel_width(int64_t outputs) {
   int width = 0;

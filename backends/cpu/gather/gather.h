@@ -11,6 +11,9 @@
 
 namespace voxops::cpu {
 
+// Each layout has four: `copy` is gather_impl without weights, `blend` is gather_impl with them,
+// `backward` is gather_backward_impl, and `multiply` is gather_weight_gradient_impl.
+
 // With channels last, a point or a result is a *row*.
 
 void copy_rows(const GatherView& view, const at::Tensor& features, const at::Tensor& output);

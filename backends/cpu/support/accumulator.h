@@ -22,6 +22,7 @@ struct Accumulator {
     }
   }
 
+  /// Writes a sum over `divisor`, or a maximum times `sign`.
   template <class T>
   void store(T* __restrict output, int64_t divisor, Real sign = 1) const {
 #pragma omp simd

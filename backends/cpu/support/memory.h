@@ -11,6 +11,7 @@ namespace voxops::cpu {
 at::Tensor allocate(at::IntArrayRef shape, at::ScalarType dtype,
                     std::optional<at::MemoryFormat> format = {});
 
+/// Uninitialised memory from torch's allocator.
 c10::DataPtr allocate_bytes(size_t bytes);
 
 /// Starts to fetch a cache line. The empty statement stops GCC from deleting a function that does
