@@ -58,7 +58,7 @@ def pooling_pass(features, coords):
 
 
 def geometry_pass(points):
-    """Boxes, sampling, search and gathering, with their gradients."""
+    """Boxes, sampling, search and gathering. In grad mode, their gradients too."""
     xyz, features = points[:, :3], points.detach().clone().requires_grad_()
     picks = voxops.farthest_points(xyz, len(points) // 50)
     centres = xyz[picks.long()]
@@ -73,10 +73,11 @@ def geometry_pass(points):
         voxops.reduce_by_index(features, cells[:, 0], 8, "max"),
         voxops.bev_pool(features, cells, (2, 8, 8)),
     ]
-    gradients = torch.autograd.grad(sums, (boxes, features), [x.detach() for x in sums])
+    results = [x.detach() for x in sums]
+    if torch.is_grad_enabled():
+        results += torch.autograd.grad(sums, (boxes, features), results)
     return [
-        *(x.detach() for x in sums),
-        *gradients,
+        *results,
         voxops.box_overlap(fixed, fixed),
         voxops.nms(fixed, centres[:, 1], 0.1),
         voxops.points_in_boxes(xyz, fixed),

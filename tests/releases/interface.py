@@ -36,6 +36,9 @@ def parameters_of(function):
         return parameter.replace(annotation=parameter.empty, default=default)
 
     parameters = inspect.signature(function).parameters.values()
+    if inspect.isclass(function) and not is_ours(function.__init__):
+        # Later releases of torch add keywords to the constructors that we inherit.
+        parameters = [p for p in parameters if p.kind != p.KEYWORD_ONLY]
     return str(inspect.Signature([plain(parameter) for parameter in parameters]))
 
 

@@ -169,7 +169,10 @@ NEAR, APART = ((torch.ones(2, 1), torch.tensor([[0, 0], [0, x]]).int()) for x in
 @pytest.mark.parametrize(
     "trace",
     [
-        torch.jit.trace,
+        pytest.param(
+            lambda f, example: torch.jit.trace(f, example),
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch has none"),
+        ),
         lambda f, example: make_fx(f)(*example),
         lambda f, example: make_fx(f, pre_dispatch=True)(*example),
     ],

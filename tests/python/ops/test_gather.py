@@ -105,7 +105,7 @@ CELLS = INDEX[:, None].expand(3, 2)
         (lambda: voxops.rank_in_group(voxops.group_by_index(INDEX, 2), 3), "that of the grouping"),
         (lambda: voxops.reduce_by_offsets(ROWS, INDEX[:0]), "offsets must not be empty"),
         (lambda: voxops.bev_pool(ROWS, CELLS, (1, 2, 3)), "cells must have a column for each"),
-        (lambda: voxops.bev_pool(ROWS, CELLS, (2**32, 2**32)), "at most 1073741824 groups"),
+        (lambda: voxops.bev_pool(ROWS, CELLS, (2**32, 2**32)), "shape .* at most 1073741824 cells"),
         (lambda: voxops.bev_pool(ROWS, voxops.group_by_index(INDEX, 5), (2, 3)), "grouping's 5"),
     ],
 )

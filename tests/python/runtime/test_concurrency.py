@@ -39,6 +39,7 @@ def test_loader_workers_after_threads(start):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader")
+@torch.no_grad()  # torch refuses a backward pass in a fork of a process that has run one.
 def test_forked_workers_run_the_geometry_after_threads():
     torch.set_num_threads(4)
     clouds = [cloud(40_000, seed=seed) for seed in range(2)]
