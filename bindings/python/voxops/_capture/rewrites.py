@@ -48,8 +48,12 @@ def _affine(weight: Tensor, bias: Tensor | None, norm: list[Any]) -> Any:
 
 def drop_checks(graph: fx.Graph) -> None:
     """The host checks sizes after a run, and dtypes cannot differ from those that were traced."""
-    for target in (aten._assert_scalar.default, aten._assert_tensor_metadata.default):
-        for node in graph.find_nodes(op="call_function", target=target):
+    for check in (
+        aten._assert_scalar,
+        aten._assert_tensor_metadata,
+        aten.sym_constrain_range_for_size,
+    ):
+        for node in graph.find_nodes(op="call_function", target=check.default):
             graph.erase_node(node)
     graph.eliminate_dead_code()
 
