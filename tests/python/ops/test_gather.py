@@ -16,6 +16,17 @@ def column(values, device):
     return torch.tensor(values, dtype=torch.float32, device=device).unsqueeze(1)
 
 
+def test_an_exported_canvas_may_take_its_samples_from_the_data():
+    class Canvas(torch.nn.Module):
+        def forward(self, features, cells):
+            return voxops.bev_pool(features, cells, (cells[:, 0].max().item() + 1, 2))
+
+    features = column([4, 5], "cpu")
+    program = torch.export.export(Canvas(), (features, torch.tensor([[0, 0], [1, 1]]))).module()
+    canvas = program(features, torch.tensor([[2, 1], [0, 0]]))
+    assert canvas.tolist() == [[[5, 0]], [[0, 0]], [[0, 4]]]
+
+
 def test_a_canvas_keeps_its_axes_in_order(device):
     features = column([4, 5], device).requires_grad_()
     canvas = voxops.bev_pool(features, torch.tensor([[1, 1, 2]] * 2, device=device), (2, 2, 3))

@@ -227,7 +227,9 @@ def bev_pool(features: Tensor, cells: Tensor | Grouping, shape: Ints) -> Tensor:
         raise ValueError(
             f"cells must have a column for each size of the shape {sizes}, got {list(cells.shape)}"
         )
-    if min(sizes, default=0) < 0 or math.prod(sizes) > _MOST_CELLS:
+    # Comparing a symbolic size would restrict the program, so the kernel alone checks those.
+    fixed = [size for size in sizes if not isinstance(size, torch.SymInt)]
+    if min(fixed, default=0) < 0 or math.prod(fixed) > _MOST_CELLS:
         raise ValueError(
             f"shape must not be negative, and must give at most {_MOST_CELLS} cells, got {sizes}"
         )
