@@ -80,9 +80,11 @@ Tensor nms_kernel(const Tensor& boxes, const Tensor& scores, double iou_threshol
 }
 using Nms = detail::Operator<"_nms", nms_kernel>;
 
+// NOLINTBEGIN(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
 Tensor nms_padded_kernel(const Tensor& boxes, const Tensor& scores, double iou_threshold,
                          const OptionalTensor& classes, const OptionalTensor& offsets,
-                         std::optional<double> score_threshold, int64_t max_count) {
+                         std::optional<double> score_threshold, c10::SymInt slot_count) {
+  const int64_t max_count = slot_count.expect_int();
   const NmsOptions options{classes, offsets, score_threshold, max_count};
   check_nms(boxes, scores, iou_threshold, options);
   const int64_t samples = offsets ? offsets->size(0) - 1 : 1;
@@ -101,6 +103,7 @@ Tensor nms_padded_kernel(const Tensor& boxes, const Tensor& scores, double iou_t
   return at::constant_pad_nd(found.kept, {0, 1}, -1).take(places);
 }
 using NmsPadded = detail::Operator<"_nms_padded", nms_padded_kernel>;
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace
 
@@ -123,7 +126,7 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
                         " Tensor? offsets, float? score_threshold, int? max_count) -> Tensor"});
   NmsPadded::define(library,
                     {"(Tensor boxes, Tensor scores, float iou_threshold, Tensor? classes,"
-                     " Tensor? offsets, float? score_threshold, int max_count) -> Tensor"});
+                     " Tensor? offsets, float? score_threshold, SymInt max_count) -> Tensor"});
 }
 
 }  // namespace voxops

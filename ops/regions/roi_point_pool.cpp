@@ -14,10 +14,12 @@ using at::Tensor;
 
 constexpr const char* kRoiPoint = "roi_point_pool";
 
+// NOLINTBEGIN(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
 std::tuple<Tensor, Tensor> box_slots_kernel(const Tensor& points, const Tensor& boxes,
                                             const std::optional<Tensor>& point_offsets,
                                             const std::optional<Tensor>& box_offsets,
-                                            int64_t slots) {
+                                            c10::SymInt num_points) {
+  const int64_t slots = num_points.expect_int();
   const CheckedScene scene(kRoiPoint, points, boxes, point_offsets, box_offsets);
   const int64_t most = detail::most_rows_for_each(scene.box_count());
   TORCH_CHECK(slots >= 1 && slots <= most, kRoiPoint, ": num_points must be from 1 to ", most,
@@ -29,7 +31,7 @@ std::tuple<Tensor, Tensor> box_slots_kernel(const Tensor& points, const Tensor& 
 using BoxSlots = detail::Operator<"_box_slots", box_slots_kernel>;
 
 std::tuple<Tensor, Tensor> roi_point_kernel(const Tensor& points, const Tensor& features,
-                                            const Tensor& boxes, int64_t num_points,
+                                            const Tensor& boxes, c10::SymInt num_points,
                                             const std::optional<Tensor>& point_offsets,
                                             const std::optional<Tensor>& box_offsets) {
   check_points_and_boxes(kRoiPoint, points, boxes);
@@ -38,6 +40,7 @@ std::tuple<Tensor, Tensor> roi_point_kernel(const Tensor& points, const Tensor& 
   return {gather(sources, rows), counts};
 }
 using RoiPointPool = detail::Operator<"roi_point_pool", roi_point_kernel>;
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace
 }  // namespace voxops::regions
@@ -55,9 +58,9 @@ TORCH_LIBRARY_FRAGMENT(voxops, library) {
   library.set_python_module("voxops._ops.regions");
   regions::BoxSlots::define(
       library, {"(Tensor points, Tensor boxes, Tensor? point_offsets, Tensor? box_offsets,"
-                " int slots) -> (Tensor rows, Tensor counts)"});
+                " SymInt slots) -> (Tensor rows, Tensor counts)"});
   regions::RoiPointPool::define_composite(
-      library, {"(Tensor points, Tensor features, Tensor boxes, int num_points,"
+      library, {"(Tensor points, Tensor features, Tensor boxes, SymInt num_points,"
                 " Tensor? point_offsets=None, Tensor? box_offsets=None)"
                 " -> (Tensor pooled, Tensor counts)"});
 }
