@@ -1,25 +1,14 @@
 #include "coordinates/offset_classes.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 namespace voxops::cpu {
 
 OffsetClasses::OffsetClasses(c10::ArrayRef<int32_t> offsets, c10::ArrayRef<int64_t> grid)
     : grid_(ColumnSteps::from(grid)) {
-  const int64_t dimension = std::ssize(grid);
-  std::map<Remainders, std::vector<int32_t>> classes;
-  for (int32_t offset = 0; offset < std::ssize(offsets) / dimension; ++offset) {
-    Remainders completed{};
-    for (int column = 1; column <= dimension; ++column) {
-      const int32_t own = remainder(offsets[offset * dimension + column - 1], column);
-      completed[column] = remainder(-own, column);
-    }
-    classes[completed].push_back(offset);
-  }
-  for (auto& [completed, members] : classes) {
-    remainders_.insert(remainders_.end(), completed.begin(), completed.begin() + grid_.columns);
+  for (auto& [needed, members] : offsets_by_remainders(offsets, grid_)) {
+    remainders_.insert(remainders_.end(), needed.begin(), needed.begin() + grid_.columns);
     members_.push_back(std::move(members));
   }
 

@@ -2,7 +2,6 @@
 
 #include <c10/util/ArrayRef.h>
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -10,12 +9,12 @@
 
 #include "voxops/ops/coordinates/column_steps.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
+#include "voxops/ops/coordinates/offset_classes.h"
 
 namespace voxops::cpu {
 
-/// Tells which offsets move a row onto a grid, without trying the others. That depends only on the
-/// row's remainders modulo the grid. So a class holds the offsets that complete the same
-/// remainders, and a row looks its class up.
+/// Tells which offsets move a row onto a grid, without trying the others. A row looks up its class
+/// (see ops/coordinates/offset_classes.h) in a hash table of the classes' remainders.
 class OffsetClasses {
  public:
   /// `offsets` holds K rows of D values, and `grid` holds D values from 1 to 2^31 - 1.
@@ -24,10 +23,10 @@ class OffsetClasses {
   /// The numbers of the offsets that move `row` onto the grid, in ascending order.
   template <class Width>
   std::span<const int32_t> offsets_for(const int32_t* row, Width columns) const {
-    Remainders remainders;
+    GridRemainders remainders;
     remainders[0] = 0;
     for (int column = 1; column < columns; ++column) {
-      remainders[column] = remainder(row[column], column);
+      remainders[column] = grid_remainder(row[column], grid_.of[column]);
     }
     const auto at = [&](int column) { return remainders[column]; };
     const CoordinateTable<Width> classes = table(columns);
@@ -36,15 +35,6 @@ class OffsetClasses {
   }
 
  private:
-  /// Laid out as a coordinate row of sample 0.
-  using Remainders = std::array<int32_t, 1 + kMaxDimensions>;
-
-  /// From 0 up to the column's step, for negative values too.
-  int32_t remainder(int32_t value, int column) const {
-    const int32_t rest = value % grid_.of[column];
-    return rest + (rest < 0 ? grid_.of[column] : 0);
-  }
-
   template <class Width>
   CoordinateTable<Width> table(Width columns) const {
     return {slots_.get(), remainders_.data(), static_cast<int>(members_.size()), columns};

@@ -1,7 +1,6 @@
 #include "coordinates/offset_classes.h"
 
 #include <algorithm>
-#include <map>
 #include <vector>
 
 #include "support/upload.h"
@@ -10,36 +9,26 @@ namespace voxops::cuda {
 
 OffsetClasses classify_offsets(Context& context, std::span<const int32_t> offsets,
                                const ColumnSteps& grid) {
-  using Words = std::vector<int32_t>;
+  const auto classes = offsets_by_remainders(offsets, grid);
   const int axes = grid.columns - 1;
   OffsetClasses result{};
   result.grid = grid;
   result.volume = static_cast<int>(offsets.size() / axes);
-
-  std::map<Words, Words> offsets_by_remainders;
-  Words needed(axes);
-  for (int offset = 0; offset < result.volume; ++offset) {
-    for (int axis = 0; axis < axes; ++axis) {
-      const int32_t own = result.remainder_of(offsets[offset * axes + axis], axis);
-      needed[axis] = result.remainder_of(-own, axis);
-    }
-    offsets_by_remainders[needed].push_back(offset);
-  }
-  result.classes = static_cast<int>(offsets_by_remainders.size());
+  result.classes = static_cast<int>(classes.size());
 
   // The four arrays lie one after another, so that they travel together.
   const int origins_at = result.volume * grid.columns;
   const int remainders_at = origins_at + result.volume;
   const int starts_at = remainders_at + result.classes * axes;
-  Words words(starts_at + result.classes + 1);
+  std::vector<int32_t> words(starts_at + result.classes + 1);
   int number = 0;
   int move = 0;
-  for (const auto& [remainders, members] : offsets_by_remainders) {
+  for (const auto& [remainders, members] : classes) {
     for (const int offset : members) {
       std::copy_n(&offsets[offset * axes], axes, &words[move * grid.columns + 1]);
       words[origins_at + move++] = offset;
     }
-    std::ranges::copy(remainders, &words[remainders_at + number * axes]);
+    std::copy_n(&remainders[1], axes, &words[remainders_at + number * axes]);
     ++number;
     words[starts_at + number] = move;
     result.largest_class = std::max(result.largest_class, static_cast<int>(members.size()));

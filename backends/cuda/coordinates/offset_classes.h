@@ -5,14 +5,12 @@
 
 #include "support/context.h"
 #include "voxops/ops/coordinates/column_steps.h"
+#include "voxops/ops/coordinates/offset_classes.h"
 
 namespace voxops::cuda {
 
-/// Offsets on the device, sorted by the rows that they move onto a grid.
-///
-/// Whether an offset does so depends only on the row's remainders modulo the grid. The offsets that
-/// need the same remainders are a *class*, so a row has a use for at most one class. A *move* is an
-/// offset at its place in the sorted order, in which those of a class keep their own order.
+/// Offsets on the device, sorted by their class (see ops/coordinates/offset_classes.h). A *move* is
+/// an offset at its place in the sorted order, in which those of a class keep their own order.
 struct OffsetClasses {
   /// The moves of a class.
   struct Range {
@@ -48,16 +46,6 @@ struct OffsetClasses {
     return {};
   }
 
-  /// The remainder of `value` on an axis of the grid, which is never negative.
-  constexpr int32_t remainder_of(int32_t value, int axis) const {
-    const int32_t step = grid.of[1 + axis];
-    if ((step & (step - 1)) == 0) {  // Most steps are powers of two, which need no division.
-      return value & (step - 1);
-    }
-    const int32_t rest = value % step;
-    return rest < 0 ? rest + step : rest;
-  }
-
  private:
   /// Negative, zero or positive, as the row's remainders come before those of a class, equal them,
   /// or come after them.
@@ -65,7 +53,7 @@ struct OffsetClasses {
     const int axes = grid.columns - 1;
     int order = 0;
     for (int axis = 0; order == 0 && axis < axes; ++axis) {
-      order = remainder_of(row[1 + axis], axis) - remainders[number * axes + axis];
+      order = grid_remainder(row[1 + axis], grid.of[1 + axis]) - remainders[number * axes + axis];
     }
     return order;
   }
