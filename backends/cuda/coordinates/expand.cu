@@ -3,7 +3,6 @@
 // outputs. A candidate takes one word, and its sum is computed wherever it is needed.
 
 #include <bit>
-#include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
 
 #include "coordinates/expand.h"
@@ -45,9 +44,7 @@ class CandidateList {
   /// Lists the candidates and returns their number. Called by the whole grid. A grid barrier must
   /// come before the queries below.
   __device__ int build(const int32_t* coords, const OffsetClasses& offsets) const {
-    using Reduce = cub::WarpReduce<int>;
     using Scan = cub::WarpScan<int>;
-    __shared__ Reduce::TempStorage reduce_storage[kTeamWarps];
     __shared__ Scan::TempStorage scan_storage[kTeamWarps];
     const auto moves_of = [&](int row) {
       return offsets.moves_for(coords + int64_t{row} * offsets.grid.columns);
@@ -56,8 +53,7 @@ class CandidateList {
     const WarpShare share(rows_.live());
     int of_lane = 0;
     share.for_each([&](int row) { of_lane += moves_of(row).count; });
-    const int of_warp = __shfl_sync(kFullWarp, Reduce(reduce_storage[warp_id()]).Sum(of_lane), 0);
-    const TeamSum sum = sum_over_warps(of_warp, block_totals_);
+    const TeamSum sum = sum_over_warps(sum_in_warp(of_lane), block_totals_);
     if (blockIdx.x == 0 && threadIdx.x == 0) {
       *size_ = sum.all;
     }
