@@ -1,7 +1,6 @@
 #include "coordinates/coordinates.h"
 #include "support/fill.h"
 #include "support/team.cuh"
-#include "support/upload.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
 
 namespace voxops::cuda {
@@ -46,7 +45,7 @@ constexpr int kSearchesPerThread = 4;
 /// first probes of several searches in flight. Those settle nearly all searches, and the few that
 /// they leave unsettled are repeated in full, one at a time.
 template <class Table>
-__global__ void search_neighbors(Table table, SearchArguments arguments) {
+__global__ void search_neighbors(Table table, NeighborSearch arguments) {
   // Items count from the block's first row, so that they fit in 32 bits.
   const unsigned volume = arguments.volume;
   const int64_t block_start = int64_t{blockIdx.x} * kBlockThreads * kSearchesPerThread;
@@ -138,9 +137,8 @@ void launch_build_table(Context& context, const HashedRows& table) {
   });
 }
 
-void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments) {
-  const int64_t values = int64_t{arguments.volume} * (table.columns - 1);
-  arguments.offsets = upload(context, std::span(arguments.offsets, values));
+void launch_neighbor_search(Context& context, const HashedRows& table,
+                            const NeighborSearch& arguments) {
   const int64_t searches = int64_t{arguments.query_rows.capacity} * arguments.volume;
   if (table.rows.capacity == 0) {
     set_all_bits(context, arguments.neighbors, searches);

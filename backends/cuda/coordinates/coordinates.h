@@ -22,15 +22,19 @@ struct HashedRows {
 /// Fills the slots. The rows must be distinct.
 void launch_build_table(Context& context, const HashedRows& table);
 
-struct SearchArguments {
-  const int32_t* queries;
+/// The queries of neighbor_search_impl, its offsets and its result, all on the device.
+struct NeighborSearch {
+  const int32_t* queries;  ///< [query_rows.capacity, 1 + D]
   LiveRows query_rows;
-  const int32_t* offsets;  ///< in host memory
+  const int32_t* offsets;  ///< [volume, D]
   int volume;
-  int32_t* neighbors;
+  int32_t* neighbors;  ///< [query_rows.capacity, volume]
 };
 
-void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments);
+/// Writes the row of `table` that each query meets at each offset, or -1. Queries that are not live
+/// get only gaps.
+void launch_neighbor_search(Context& context, const HashedRows& table,
+                            const NeighborSearch& arguments);
 
 struct ReverseArguments {
   const int32_t* neighbors;
