@@ -16,6 +16,7 @@ __device__ double rounded_product(double a, double b) {
   return __dmul_rn(a, b);
 }
 
+/// A thread takes one pack of channels of one output row.
 template <class T, int kLanes>
 __global__ void weighted_sum(WeightedSum arguments) {
   using Values = Pack<T, kLanes>;
@@ -23,7 +24,7 @@ __global__ void weighted_sum(WeightedSum arguments) {
   for_each_item(arguments.rows * packs, [&](int64_t item) {
     const int64_t row = item / packs;
     const Values* features = static_cast<const Values*>(arguments.features) + (item - row * packs);
-    Accumulator<Real<T>, false, kLanes> running;
+    Accumulator<Real<T>, /*kMax=*/false, kLanes> running;
 #pragma unroll 4
     for (int entry = arguments.offsets[row]; entry < arguments.offsets[row + 1]; ++entry) {
       const int source = arguments.sources[entry];
@@ -36,7 +37,7 @@ __global__ void weighted_sum(WeightedSum arguments) {
         running.add(lane, rounded_product(weight, Real<T>(values.lane[lane])), entry);
       }
     }
-    static_cast<Values*>(arguments.output)[item] = running.template result<T>(1);
+    static_cast<Values*>(arguments.output)[item] = running.template result<T>(/*divisor=*/1);
   });
 }
 

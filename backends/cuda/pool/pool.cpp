@@ -9,7 +9,7 @@ namespace {
 
 using at::Tensor;
 
-Gather gather_of(const Tensor& source, const Tensor& table, const Tensor& output) {
+PoolArguments pool_arguments(const Tensor& source, const Tensor& table, const Tensor& output) {
   return {.source = source.const_data_ptr(),
           .source_rows = rows_of(source),
           .type = float_type_of(source),
@@ -26,7 +26,7 @@ std::tuple<Tensor, Tensor, Tensor> pool_forward(const Tensor& features, const Te
   const Tensor output = allocate({neighbors.size(0), features.size(1)}, features.scalar_type());
   const Tensor counts = allocate({neighbors.size(0)}, at::kInt);
   const Tensor winners = with_winners ? allocate(output.sizes(), at::kInt) : Tensor();
-  launch_pool_forward(context, gather_of(features, neighbors, output), reduce,
+  launch_pool_forward(context, pool_arguments(features, neighbors, output), reduce,
                       counts.mutable_data_ptr<int32_t>(),
                       with_winners ? winners.mutable_data_ptr<int32_t>() : nullptr);
   return {output, counts, winners};
@@ -36,7 +36,7 @@ Tensor pool_backward(const Tensor& grad, const Tensor& reverse, const std::optio
                      const std::optional<Tensor>& winners) {
   Context context;
   Tensor output = allocate({reverse.size(0), grad.size(1)}, grad.scalar_type());
-  launch_pool_backward(context, gather_of(grad, reverse, output),
+  launch_pool_backward(context, pool_arguments(grad, reverse, output),
                        counts ? counts->const_data_ptr<int32_t>() : nullptr,
                        winners ? winners->const_data_ptr<int32_t>() : nullptr);
   return output;

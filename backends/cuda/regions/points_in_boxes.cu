@@ -41,11 +41,16 @@ __global__ __launch_bounds__(kBlockThreads, kPointTilesAtOnce<Real>) void set_bo
   });
 }
 
+/// A thread copies one number of a box, and moves a z from the box's bottom up to its centre.
 template <class Real>
 __global__ void raise_box_centres(const Real* boxes, int64_t count, Real* centred) {
+  constexpr int kColumns = 7;
+  constexpr int kZ = 2;
+  constexpr int kHeight = 5;
   for_each_item(count, [&](int64_t item) {
     // Halving is exact but for underflow, so it does not matter if it is fused with the sum.
-    centred[item] = item % 7 == 2 ? boxes[item] + boxes[item + 3] / 2 : boxes[item];
+    centred[item] =
+        item % kColumns == kZ ? boxes[item] + boxes[item + (kHeight - kZ)] / 2 : boxes[item];
   });
 }
 

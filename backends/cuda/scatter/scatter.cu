@@ -153,9 +153,9 @@ void launch_reduce_groups(Context& context, const ReduceArguments& arguments) {
     with_lanes<T>(arguments.channels, {arguments.features, arguments.output, arguments.winners},
                   [&]<int kLanes>(std::integral_constant<int, kLanes>) {
                     if (arguments.reduce == MAX) {
-                      reduce_groups<T, true, kLanes>(context, arguments);
+                      reduce_groups<T, /*kMax=*/true, kLanes>(context, arguments);
                     } else {
-                      reduce_groups<T, false, kLanes>(context, arguments);
+                      reduce_groups<T, /*kMax=*/false, kLanes>(context, arguments);
                     }
                   });
   });

@@ -50,13 +50,15 @@ struct UseTerms {
 constexpr int kPatchPacks = 4;
 constexpr int kPatchGroups = kWarpSize / kPatchPacks;
 
-/// Left to itself, the compiler saves registers by waiting for each load before it starts the next.
+/// The blocks that are to share a multiprocessor, which tells the compiler how many registers it
+/// may use. Left to itself, it saves registers by waiting for each load before it starts the next.
 template <class T, int kLanes>
-__global__ __launch_bounds__(
-    kBlockThreads, kLanes > 4 || sizeof(T) > 4
-                       ? 2
-                       : 3) void sum_uses_to_planes(TreeReducer<UseTerms<T, kLanes>> reducer,
-                                                    int64_t patches_across, int plane, T* output) {
+constexpr int kPatchBlocksAtOnce = kLanes > 4 || sizeof(T) > 4 ? 2 : 3;
+
+template <class T, int kLanes>
+__global__
+__launch_bounds__(kBlockThreads, (kPatchBlocksAtOnce<T, kLanes>)) void sum_uses_to_planes(
+    TreeReducer<UseTerms<T, kLanes>> reducer, int64_t patches_across, int plane, T* output) {
   const int64_t patch = int64_t{blockIdx.x} * (kBlockThreads / kWarpSize) + warp_id();
   const auto patch_row = static_cast<int>(patch / patches_across);
   const int group = patch_row * kPatchGroups + lane_id() / kPatchPacks;

@@ -66,10 +66,10 @@ class RowNumbering {
     const WarpShare share(rows_);
     for (int start = share.begin; start < share.end; start += kWarpSize) {
       const int row = start + lane_id();
-      const bool kept = row < share.end && keep(row);
-      const bool follows_kept = (__ballot_sync(kFullWarp, kept) << 1 >> lane_id() & 1) != 0;
-      const bool leads = !kept || !follows_kept || !equal(rows, row - 1, row);
-      const int slot = kept && leads ? insert(rows, row) : kSkipped;
+      const bool is_kept = row < share.end && keep(row);
+      const bool follows_kept = (__ballot_sync(kFullWarp, is_kept) << 1 >> lane_id() & 1) != 0;
+      const bool leads = !is_kept || !follows_kept || !equal(rows, row - 1, row);
+      const int slot = is_kept && leads ? insert(rows, row) : kSkipped;
       // The nearest leader at or below this lane has the slot. The shift drops the lanes above.
       const unsigned leaders = __ballot_sync(kFullWarp, leads) << (kWarpSize - 1 - lane_id());
       const int run_slot = __shfl_sync(kFullWarp, slot, lane_id() - __clz(leaders));
