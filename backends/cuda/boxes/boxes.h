@@ -16,12 +16,15 @@ struct BoxMatrix {
   int width;
 };
 
+/// Writes `result` [first.rows, second.rows]. Both sides have the same type and width.
 void launch_pairwise_overlap(Context& context, const BoxMatrix& first, const BoxMatrix& second,
                              OverlapMode mode, void* result);
 
+/// Writes `result` [rows]: the overlap of each row of `first` with the same row of `second`.
 void launch_aligned_overlap(Context& context, const BoxMatrix& first, const BoxMatrix& second,
                             OverlapMode mode, void* result);
 
+/// The gradient of an aligned overlap, which is read, and those of its boxes, which are written.
 struct OverlapGradients {
   const void* of_result;
   void* of_first;
@@ -43,7 +46,7 @@ struct ScoreOrderArguments {
   bool* eligible;
 };
 
-/// Its work grows with the square of a sample's rows.
+/// The work grows with the square of a sample's rows, so this suits only a few thousand scores.
 void launch_order_by_score(Context& context, const ScoreOrderArguments& arguments);
 
 /// The arguments and results of suppress_boxes_impl.

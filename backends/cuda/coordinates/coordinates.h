@@ -36,14 +36,16 @@ struct NeighborSearch {
 void launch_neighbor_search(Context& context, const HashedRows& table,
                             const NeighborSearch& arguments);
 
+/// The table and the result of reverse_neighbors_impl.
 struct ReverseArguments {
-  const int32_t* neighbors;
+  const int32_t* neighbors;  ///< [entries / volume, volume]
   int64_t entries;
   int64_t volume;
-  int32_t* reverse;
+  int32_t* reverse;  ///< [reverse_rows, volume]
   int64_t reverse_rows;
 };
 
+/// No row may stand twice in a column of `neighbors`, or two threads would race for its entry.
 void launch_reverse_neighbors(Context& context, const ReverseArguments& arguments);
 
 }  // namespace voxops::cuda

@@ -5,6 +5,7 @@
 
 namespace voxops::cuda {
 
+/// The tensors of gather_impl.
 struct GatherArguments {
   GatherView view;
   FloatType type;
@@ -31,12 +32,13 @@ struct InterleaveArguments {
 
 void launch_interleave_planes(const Context& context, const InterleaveArguments& arguments);
 
+/// The tensors of gather_weight_gradient_impl, in either layout.
 struct WeightGradientOfGather {
   GatherView view;
   FloatType type;
   const void* grad;
   const void* features;
-  void* output;
+  void* output;  ///< a value for each use, in the type that `features` accumulate in
 };
 
 void launch_gather_weight_gradient(const Context& context, const WeightGradientOfGather& arguments);

@@ -43,6 +43,7 @@ void launch_matrix_sampling(Context& context, const PointBatch<Real>& distances,
 template <class Real>
 void launch_round_sampling(Context& context, const PointBatch<Real>& cloud, const Picks& picks);
 
+/// What every search takes. There is at least one query, and `k` is positive.
 template <class Real>
 struct Search {
   PointBatch<Real> points;
@@ -51,9 +52,11 @@ struct Search {
   int32_t* rows;  ///< [queries, k]
 };
 
+/// Also writes the squared `distances` [queries, k].
 template <class Real>
 void launch_nearest_neighbors(Context& context, const Search<Real>& search, Real* distances);
 
+/// Finds the lowest rows whose squared distances lie in `shell`.
 template <class Real>
 void launch_ball_query(Context& context, const Search<Real>& search, points::Shell<Real> shell);
 
@@ -76,10 +79,11 @@ void launch_neighbor_pulls(Context& context, const PullArguments<Real>& argument
 struct VoxelWindows {
   const int32_t* table;
   std::array<int64_t, 4> table_shape;
-  const int32_t* cells;
+  const int32_t* cells;          ///< [queries, 4]: each query's sample and cell
   std::array<int64_t, 3> reach;  ///< each below 2^32
 };
 
+/// Finds the first rows of each query's window that lie within `radius`, in the table's order.
 template <class Real>
 void launch_voxel_query(Context& context, const Search<Real>& search, const VoxelWindows& windows,
                         Real radius);

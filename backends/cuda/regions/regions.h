@@ -10,10 +10,11 @@
 
 namespace voxops::cuda {
 
+/// Writes the lowest box that holds each point, or -1.
 template <class Real>
 void launch_first_box(Context& context, const regions::SceneView<Real>& scene, int32_t* first);
 
-/// `count` is that of all numbers in the boxes.
+/// Copies the boxes with each z raised by half of dz. `count` is seven times the number of boxes.
 template <class Real>
 void launch_centre_boxes(Context& context, const Real* boxes, int64_t count, Real* centred);
 
@@ -28,17 +29,19 @@ template <class Real>
 void launch_box_mask(Context& context, const regions::SceneView<Real>& scene,
                      const BoxMaskOutput& mask);
 
+/// The results of box_slots_impl.
 struct BoxSlotsOutput {
   int slots;
-  int32_t* rows;
-  int32_t* counts;
+  int32_t* rows;    ///< [boxes, slots]
+  int32_t* counts;  ///< [boxes]
 };
 
 template <class Real>
 void launch_box_slots(Context& context, const regions::SceneView<Real>& scene,
                       const BoxSlotsOutput& output);
 
-/// For positions of the type Real, and features of the type Value.
+/// RoI-aware pooling, for positions of the type Real and features of the type Value. One
+/// instantiation of this class serves both directions.
 template <class Real, class Value>
 struct CellPoolLaunchers {
   static void forward(Context& context, const regions::SceneView<Real>& scene,

@@ -6,8 +6,9 @@
 
 namespace voxops::cuda {
 
+/// The argument of group_points_impl, and the results whose sizes are known beforehand.
 struct GroupArguments {
-  const void* coords;
+  const void* coords;  ///< [points, columns]
   bool int64_coords;
   int points;
   int columns;
@@ -15,15 +16,17 @@ struct GroupArguments {
   int32_t* order;
 };
 
+/// The results whose sizes depend on the number of voxels.
 struct VoxelOutputs {
-  void* coords;
-  int32_t* offsets;
+  void* coords;      ///< [voxels, columns], in the type of the input
+  int32_t* offsets;  ///< [voxels + 1]
 };
 
-/// Calls `allocate` with the number of voxels, once it is known.
+/// Waits for the device to learn the number of voxels, and calls `allocate` with it.
 void launch_group_points(Context& context, const GroupArguments& arguments,
                          const std::function<VoxelOutputs(int)>& allocate);
 
+/// The arguments and results of group_by_index_impl.
 struct GroupByIndexArguments {
   const int32_t* point_to_voxel;
   int points;

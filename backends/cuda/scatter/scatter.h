@@ -6,12 +6,13 @@
 
 namespace voxops::cuda {
 
+/// The arguments and results of reduce_groups_impl, or of min_groups_impl.
 struct ReduceArguments {
   const void* features;
   FloatType type;
   int64_t channels;
   GroupingView groups;
-  bool crowded;
+  bool crowded;  ///< whether a voxel may be worth sharing out among threads
   reduce_t reduce;
   bool minimum;  ///< turns MAX into a minimum
   void* output;

@@ -5,10 +5,13 @@
 
 namespace voxops::cuda {
 
+/// Writes each cell's row-major place in its batch of grids, or -1 if it lies outside.
 void launch_number_cells(const Context& context, const CellsView& cells, int32_t* numbers);
 
+/// Writes the three tables of a grouping whose groups are runs of consecutive rows.
 void launch_fill_run_tables(const Context& context, const RunTables& tables);
 
+/// Writes how many rows of its group come before each row, or -1 for a dropped row.
 void launch_rank_in_group(const Context& context, const GroupingView& groups, int32_t* ranks);
 
 /// Sums each group's *uses*, which are the grouping's points. Use u is row u / uses_per_row of
