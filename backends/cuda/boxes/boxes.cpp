@@ -57,6 +57,7 @@ std::tuple<Tensor, Tensor> aligned_overlap_backward(const Tensor& grad, const Te
 std::tuple<Tensor, Tensor> order_by_score(const Tensor& scores,
                                           const std::optional<Tensor>& offsets,
                                           std::optional<double> threshold) {
+  // Counting saves a sort's launches, but its work grows with the square of the rows.
   constexpr int64_t kMostToCount = 16384;
   if (scores.size(0) > kMostToCount) {
     return order_by_sorting(scores, offsets, threshold);

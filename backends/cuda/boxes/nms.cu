@@ -1,4 +1,5 @@
-// NMS goes through the places in *bands*, which bounds its memory. For each band:
+// A box's *place* is its position in the order of the visits. NMS goes through the places in
+// *bands*, which bounds its memory. For each band:
 //
 // 1. find_conflicts fills a bit matrix of which of its boxes would suppress which. A *word*
 //    holds the bits of 64 places.
@@ -43,6 +44,7 @@ struct Band {
   }
 };
 
+/// Fills `sorted`, and starts the results with no box kept. `places` is a whole number of words.
 template <template <class> class Shape, class Real>
 __global__ void gather_sorted_boxes(SuppressionArguments arguments, int places,
                                     SortedBoxes<Shape, Real> sorted) {
@@ -236,7 +238,8 @@ __global__ __launch_bounds__(kSettleThreads) void settle_band(SuppressionArgumen
     }
     const bool is_kept = settle_group(band, word, place, lives, kept);
 
-    const int in_warp = __popc(kept.halves[2 * word + lane_id()]);  // in the warp of that number
+    // Lane i counts the boxes that warp i has kept.
+    const int in_warp = __popc(kept.halves[2 * word + lane_id()]);
     const int rank = count + sum_in_warp(lane_id() < warp_id() ? in_warp : 0) +
                      __popc(__ballot_sync(kFullWarp, is_kept) & lanes_below());
     count += sum_in_warp(in_warp);

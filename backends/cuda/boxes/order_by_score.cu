@@ -8,7 +8,8 @@
 namespace voxops::cuda {
 namespace {
 
-/// A warp takes a row. A NaN comes after all numbers.
+/// A warp takes a row, and counts the rows of its sample that come before it. A NaN comes after all
+/// numbers. A row outside all samples keeps its place.
 template <class Score>
 __global__ __launch_bounds__(kBlockThreads) void rank_scores(ScoreOrderArguments arguments) {
   const auto* __restrict__ scores = static_cast<const Score*>(arguments.scores);

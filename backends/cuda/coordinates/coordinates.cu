@@ -6,6 +6,7 @@
 namespace voxops::cuda {
 namespace {
 
+/// A thread floors one value. The mailbox is marked as failed if any result leaves int32.
 __global__ void floor_coordinates(const int32_t* coords, LiveRows rows,
                                   const __grid_constant__ ColumnSteps steps, int32_t* cells,
                                   Mailbox* mailbox) {
@@ -57,6 +58,7 @@ __global__ void search_neighbors(Table table, NeighborSearch arguments) {
   const unsigned end = items_before(arguments.query_rows.live());
   const int32_t* queries = arguments.queries + first_row * table.columns();
   int32_t* neighbors = arguments.neighbors + first_row * volume;
+  // The padding of a counted call gets gaps.
   if (constexpr unsigned kSpan = kSearchesPerThread * kBlockThreads; first + kSpan > end) {
     const unsigned padded_end = min(items_before(arguments.query_rows.capacity), first + kSpan);
     for (unsigned item = first; item < padded_end; item += kBlockThreads) {

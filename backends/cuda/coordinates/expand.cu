@@ -84,7 +84,8 @@ class CandidateList {
   LiveRows rows_;
   int capacity_;
   int move_bits_;
-  /// A row above a move. They fit in 31 bits, since rows times offsets is at most kMaxRows.
+  /// Each has its row in the high bits, and its move in the lowest `move_bits_`. Both fit in 31
+  /// bits, since rows times offsets is at most kMaxRows.
   uint32_t* entries_;
   int* size_;
   int* block_totals_;
@@ -147,6 +148,7 @@ constexpr uint32_t slots_for_candidates(int candidates) {
   return (candidates + candidates / 2 + 4) / 4 * 4;
 }
 
+/// Lists the candidates, numbers their distinct sums within `bounds`, and posts how many those are.
 template <class Sums>
 VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
                                           const __grid_constant__ OffsetClasses offsets,
@@ -168,8 +170,9 @@ VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
   post_count(mailbox, distinct);
 }
 
-/// The table already holds gaps. The rows of `coords` are distinct if there is one, so no two
-/// candidates have both the same sum and the same offset, and none race for an entry.
+/// Writes the distinct sums, and then zeros up to `capacity` rows. If a table is wanted, it already
+/// holds gaps, and the rows of `coords` are distinct. No two candidates then have both the same sum
+/// and the same offset, so none race for an entry.
 template <class Sums>
 __global__ void write_sums(Sums sums, OffsetClasses offsets, RowNumbering numbering, int capacity,
                            ExpandOutputs outputs) {

@@ -9,9 +9,10 @@ namespace {
 
 using at::Tensor;
 
-/// Going by rows reads and writes a sector of 32 bytes for each value. With more cells for each row
-/// than this, that is less than the dense tensor holds, even in half precision. The limit also
-/// keeps the map of the cells in proportion to the rows.
+/// With channels first, a grid that has more cells than this for each row is moved by rows. That
+/// reads and writes a sector of 32 bytes for each value, which is then less than the whole dense
+/// tensor, even in half precision. The limit also keeps the index from cells to rows in proportion
+/// to the rows.
 constexpr int64_t kMostCellsPerRow = 32;
 
 void move_values(const Tensor& features, const Tensor& dense, const Tensor& coords,

@@ -30,7 +30,7 @@ enum class Towards : std::uint8_t { dense, rows };
 /// in one piece. With channels first, each value costs a whole sector of memory.
 void launch_by_rows(const Context& context, const DenseRows& arguments, Towards towards);
 
-/// For channels first. A map of 4 bytes for each cell gives its row, and a thread transposes a
+/// For channels first. An index of 4 bytes for each cell gives its row, and a thread transposes a
 /// small tile in its registers. The dense tensor is touched once, in whole sectors.
 void launch_by_cells(Context& context, const DenseRows& arguments, Towards towards);
 

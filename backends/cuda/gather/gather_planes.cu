@@ -151,7 +151,8 @@ int room_for_staged_planes(const Context& context) {
 
 template <class T, bool kWeighted>
 void gather_planes_of(const Context& context, const GatherArguments& arguments) {
-  // With more points than this for each use, fetching only their sectors reads no more.
+  // Staging reads every point. With more points than this for each use, fetching a sector for each
+  // use reads no more than staging would.
   constexpr int64_t kMostPointsPerUse = 4;
   const GatherView& view = arguments.view;
   const int room = room_for_staged_planes(context);

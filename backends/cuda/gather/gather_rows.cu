@@ -34,8 +34,8 @@ struct PackedPoints {
   }
 };
 
-/// With odd widths this kernel is bound by its arithmetic, so only the block's first item is found
-/// with 64 bits.
+/// A gather without weights, in which a thread copies a few packs. With odd widths it is bound by
+/// its arithmetic, so only the block's first item is found with 64 bits.
 template <class Values>
 __global__ void copy_gathered_rows(PackedPoints<Values> source, Divisor packs_per_row,
                                    Values* output) {
@@ -71,6 +71,7 @@ __global__ void copy_gathered_rows(PackedPoints<Values> source, Divisor packs_pe
   }
 }
 
+/// A gather with weights, in which a thread sums the terms of one pack of one result.
 template <class T, int kLanes>
 __global__ void blend_gathered_rows(PackedPoints<Pack<T, kLanes>> source, const Real<T>* weights,
                                     Pack<T, kLanes>* output) {

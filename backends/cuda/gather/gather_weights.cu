@@ -37,6 +37,8 @@ struct UseProducts {
   }
 };
 
+/// Writes each use's dot product. Threads past the last use stay, since the shuffles need all
+/// lanes.
 template <class T, bool kChannelsFirst>
 __global__ void multiply_uses(UseProducts<T, kChannelsFirst> products) {
   constexpr int kSharers = UseProducts<T, kChannelsFirst>::kSharers;

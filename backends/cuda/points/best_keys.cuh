@@ -132,7 +132,8 @@ struct BallRule {
   __device__ void store_beside(int64_t /*slot*/, Key /*key*/) const {}
 };
 
-/// Writes this lane's key of the pass that starts at `first_slot`. Results call the row `zero` 0.
+/// Writes this lane's key of the pass that starts at `first_slot`. The result counts its rows from
+/// the row `zero`.
 template <class Real, class Rule>
 __device__ void store_pass(const Search<Real>& search, const Rule& rule, int query, int first_slot,
                            typename Rule::Key key, int zero) {

@@ -49,7 +49,7 @@ __device__ DistanceKey<Real> far_key(Real distance, int row) {
   return ~near_key(distance, ~row);
 }
 
-/// 0 for kNoKey.
+/// The distance of kNoKey is 0.
 template <class Real>
 __device__ Real distance_in_far_key(DistanceKey<Real> key) {
   return distance_in_near_key<Real>(~key);

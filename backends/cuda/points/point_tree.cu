@@ -143,7 +143,8 @@ __device__ int sample_before_leaf(const PointTree<Real>& tree, int leaf) {
   return low;
 }
 
-/// A sample's points lie in `sorted` just where its rows lie in the cloud.
+/// Writes a leaf's points and its node. A sample's points lie in `sorted` just where its rows lie
+/// in the cloud. Called by the whole warp.
 template <class Real>
 __device__ void fill_tree_leaf(const PointBatch<Real>& cloud, const KeyedRow* sorted,
                                const PointTree<Real>& tree, int leaf) {
@@ -167,6 +168,8 @@ __device__ void fill_tree_leaf(const PointBatch<Real>& cloud, const KeyedRow* so
   }
 }
 
+/// Builds the whole tree: it fits a curve to each sample, sorts the points along it, fills the
+/// leaves, and joins the nodes level by level.
 template <class Real>
 VOXOPS_COOPERATIVE void sort_into_tree(PointBatch<Real> cloud, CurveBox<Real>* boxes,
                                        SortKeyBits bits, RadixSorter sorter,
@@ -209,7 +212,8 @@ VOXOPS_COOPERATIVE void sort_into_tree(PointBatch<Real> cloud, CurveBox<Real>* b
   }
 }
 
-/// Surfaces fill few of a box's cells, so the keys have some hundred cells for each point.
+/// Surfaces fill few of a box's cells, so the keys get 8 more bits than a row's number has, which
+/// makes some hundred cells for each point. The sort's last digit is then filled up.
 SortKeyBits sort_key_bits_for(const SampleRows& rows) {
   const auto width = [](int value) {
     return static_cast<int>(std::bit_width(static_cast<unsigned>(value)));
@@ -219,7 +223,8 @@ SortKeyBits sort_key_bits_for(const SampleRows& rows) {
   return {.of_key = of_key, .of_code = of_key - width(rows.samples - 1)};
 }
 
-/// A sample may start in the middle of a node, and so touch one more.
+/// The levels of a tree of TreeHeight::searchable. A sample may start in the middle of a node, and
+/// so touch one more node than its size needs.
 int searchable_levels(const SampleRows& rows) {
   const int last_leaf = (rows.most_in_a_sample() - 1) / kWarpSize;
   int top = 1;

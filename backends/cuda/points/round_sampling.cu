@@ -54,8 +54,8 @@ struct Candidates {
   DistanceKey<Real> bound;
 };
 
-/// Brings each of the first kCandidates threads' `point` to its entry. Called by the whole block,
-/// and ends with a barrier.
+/// Each of the first kCandidates threads passes a `point`, which is stored at its entry. Called by
+/// the whole block, and ends with a barrier.
 template <class Real>
 __device__ void sort_candidates(TreePoint<Real> point, Real distance, DistanceKey<Real> bound,
                                 Candidates<Real>& candidates) {
@@ -85,8 +85,8 @@ __device__ void sort_candidates(TreePoint<Real> point, Real distance, DistanceKe
   __syncthreads();
 }
 
-/// The best points lie in the leaves with the best keys, so only those leaves are read. Called by
-/// the whole block, and ends with a barrier.
+/// Fills `candidates` with a sample's farthest points. They lie in the leaves with the best keys,
+/// so only those leaves are read. Called by the whole block, and ends with a barrier.
 template <class Real>
 __device__ void find_candidates(const RoundState<Real>& state, int sample,
                                 Candidates<Real>& candidates) {
@@ -193,7 +193,8 @@ __device__ int make_picks(const RoundState<Real>& state, int sample, int32_t* pi
   return filled;
 }
 
-/// Called by the whole block.
+/// Makes one sample's picks of this round, unless it is complete, and records its progress. Called
+/// by the whole block.
 template <class Real>
 __device__ void play_round(const RoundState<Real>& state, const Picks& picks, int sample,
                            int round) {

@@ -46,7 +46,8 @@ struct PairDistances {
   Real squared[kQueriesPerWarp][kPointsPerLane];
 };
 
-/// Called by the whole block.
+/// Measures from the first kQueriesPerTile `queries` to the first kPointsPerTile `candidates`. A
+/// pair that does not exist gets NaN. Called by the whole block.
 template <class Real>
 __device__ PairDistances<Real> measure_tile(const Search<Real>& search, RowSpan queries,
                                             RowSpan candidates) {
@@ -106,6 +107,7 @@ __device__ void offer_sample(const Search<Real>& search, const Rule& rule, RowSp
   }
 }
 
+/// A block takes a tile of queries, which may belong to several samples.
 template <class Real, class Rule>
 __global__ __launch_bounds__(kBlockThreads) void search_all_pairs(Search<Real> search, Rule rule) {
   const SampleRows all = search.queries.rows;

@@ -84,7 +84,7 @@ template <class Real>
 struct PreparedQuery {
   points::Position<Real> position;
   RowSpan leaves;  ///< none if the query can find nothing
-  int zero;        ///< the row that its results call 0
+  int zero;        ///< the row from which its results count
 
   __device__ static PreparedQuery of(const Search<Real>& search, const PointTree<Real>& tree,
                                      int query) {
@@ -128,7 +128,8 @@ __global__ __launch_bounds__(kTreeSearchThreads) void search_tree(
 
 template <class Real, class Rule>
 void launch_tree_search(Context& context, const Search<Real>& search, const Rule& rule) {
-  // Each multiprocessor gets some sets of warps, so that the last set is a small part of the time.
+  // Each multiprocessor is to get a few times as many warps as it holds at once, so that it is only
+  // briefly underused while the last ones finish.
   constexpr int kLeastWarpsPerProcessor = 128;
   constexpr int kMostQueriesPerWarp = 8;
   const int queries = search.queries.rows.rows;

@@ -89,8 +89,8 @@ struct NearBoxes {
 template <class Real>
 struct HoldingBox {
   const regions::BoxFrame<Real>& frame;
-  int row;
-  int number;  ///< what results call it
+  int row;     ///< among the boxes of all samples
+  int number;  ///< in results: `row`, which a dense batch counts from its sample's first box
 };
 
 /// Calls visit(HoldingBox) for the boxes that hold this thread's point of `tile`, in ascending

@@ -5,8 +5,9 @@
 namespace voxops::cuda {
 namespace {
 
-/// A block mostly waits for steps that depend on each other. With six on a multiprocessor, those of
-/// a whole sweep wait at the same time. Turing has no room for so many threads.
+/// The blocks that are to share a multiprocessor. A block mostly waits for steps that depend on
+/// each other, and with six, all blocks of a LiDAR sweep wait at the same time. Turing has no room
+/// for so many threads.
 template <class Real>
 constexpr int kPointTilesAtOnce = sizeof(Real) == 4 && kArchitecture >= 800 ? 6 : 2;
 
@@ -35,7 +36,7 @@ __global__ __launch_bounds__(kBlockThreads, kPointTilesAtOnce<Real>) void set_bo
   fill_in_block(rows, row_bytes * min(scene.point_rows.rows - tile * kBlockThreads, kBlockThreads),
                 0);
   visit_boxes_of_point(scene, tile, [&](const HoldingBox<Real>& box) {
-    // The lowest byte of an int32 comes first.
+    // Setting the first byte makes an int32 flag 1 too, since the GPU is little-endian.
     rows[row_bytes * threadIdx.x + int64_t{box.number} * mask.flag_bytes] = 1;
     return true;
   });

@@ -143,6 +143,7 @@ __global__ __launch_bounds__(kCellPoolThreads) void pool_box_cells(
                 cells * pool.rows_per_cell(), 0xFF);
 
   const auto frame = regions::BoxFrame<Real>::of(scene.box(box));
+  // The list is pooled whenever it may lack room for the next points, and after the last ones.
   int count = 0;
   for (RowSpan rest = scene.points_beside(box); rest.size() > 0;) {
     count = list_held_points(scene, frame, pool.grid, rest, storage.listed, count);
@@ -164,6 +165,7 @@ __global__ __launch_bounds__(kCellPoolThreads) void pool_box_cells(
 
 constexpr int kSharedOutChannels = 8;
 
+/// The backward pass. A block takes kSharedOutChannels channels of one of the `tiles` of points.
 template <class Real, class Value>
 __global__ __launch_bounds__(kBlockThreads) void share_out_cells(
     regions::SceneView<Real> scene, regions::CellPoolBackward<Value> pool, unsigned tiles) {

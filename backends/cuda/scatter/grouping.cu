@@ -113,7 +113,8 @@ VOXOPS_COOPERATIVE_DENSE void sort_and_group(GroupArguments arguments, RadixSort
   });
 }
 
-/// The outputs have room for `capacity` voxels.
+/// Writes each voxel's coordinates and offset. The outputs have room for `capacity` voxels, and
+/// those after the last one found are left empty, with zeros for coordinates.
 template <class Coord>
 __global__ void write_voxels(GroupArguments arguments, FlagRanks starts, const int* kept_points,
                              int capacity, VoxelOutputs outputs) {
@@ -184,6 +185,7 @@ struct Boundary {
   uint32_t end_voxel;
 };
 
+/// Sorts the rows by their voxel, with the dropped ones last, and writes `order` and `offsets`.
 VOXOPS_COOPERATIVE void sort_by_index(GroupByIndexArguments arguments, RadixSorter sorter) {
   const int points = arguments.points;
   const auto dropped = static_cast<uint32_t>(arguments.voxels);

@@ -84,7 +84,8 @@ __global__ void reduce_voxels(Reducer reducer) {
   reducer.reduce_each_voxel();
 }
 
-/// reduce_crowded_windows and reduce_voxels in one launch, for so few voxels that a team is enough.
+/// Does the work of reduce_crowded_windows and reduce_voxels in one launch, for so few voxels that
+/// a team is enough.
 template <class Reducer>
 VOXOPS_COOPERATIVE void reduce_few_voxels(Reducer reducer) {
   for (int block = blockIdx.x; block < reducer.points.tree.blocks(); block += gridDim.x) {

@@ -1,4 +1,4 @@
-// A minimum shares the kernels of a maximum, and is registered with those.
+// min_groups_impl is registered in scatter/scatter.cpp, since it shares the kernels of a maximum.
 
 #include "segments/segments.h"
 

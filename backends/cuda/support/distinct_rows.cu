@@ -10,7 +10,8 @@ VOXOPS_COOPERATIVE_DENSE void number_rows(WordRows<kLanes> rows, LiveRows count,
   post_count(mailbox, numbering.shrunk_to(count.live()).build(rows, [](int) { return true; }));
 }
 
-/// The outputs have room for `capacity` distinct rows.
+/// Writes the outputs, which have room for `capacity` distinct rows. In a counted call, zeros fill
+/// the spare rows and the padding of `inverse`, and no entry of `inverse` reaches the capacity.
 __global__ void write_unique(RowNumbering numbering, WordMatrix matrix, int capacity,
                              DistinctOutputs outputs) {
   const int live = matrix.rows.live();

@@ -25,7 +25,7 @@ class RowNumbering {
  public:
   static constexpr int kSkipped = -1;
 
-  /// With a table that is at most half full.
+  /// Allocates a table that will be at most half full.
   RowNumbering(Context& context, int rows)
       : RowNumbering(context, rows, 1U << hash_table_bits(std::max(rows, 2))) {}
 
@@ -46,7 +46,7 @@ class RowNumbering {
     return smaller;
   }
 
-  /// The same with all of the slots.
+  /// A numbering of fewer rows that keeps all of the slots.
   __device__ RowNumbering shrunk_to(int rows) const { return shrunk_to(rows, slot_count_); }
 
   /// Returns the number of distinct rows among those that `keep` accepts. It starts with a grid

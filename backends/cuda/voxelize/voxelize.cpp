@@ -30,7 +30,8 @@ void dynamic_voxelize_forward(const Tensor& points, Tensor& coors, std::vector<f
 }
 // NOLINTEND(performance-unnecessary-value-param)
 
-/// Fills so many voxels. `point_to_slot` holds each point's voxel so far.
+/// The second step of hard voxelization, which returns its four results. `point_to_slot` comes with
+/// each point's voxel, and is changed in place to its slot.
 std::tuple<Tensor, Tensor, Tensor, Tensor> filled_voxels(const Tensor& points, const Cloud& cloud,
                                                          const Tensor& point_to_slot,
                                                          int voxel_count, int max_points) {
@@ -53,8 +54,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> filled_voxels(const Tensor& points, c
   return {voxels, coords, counts, point_to_slot};
 }
 
-// The numbering has a Context of its own, so that its hash table is freed before the sort
-// allocates.
+// In both functions below, the numbering has a Context of its own, so that its hash table is freed
+// before the sort in filled_voxels() allocates.
 
 std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
     const Tensor& points, const std::optional<Tensor>& sample_offsets, const VoxelGrid& grid,

@@ -50,6 +50,8 @@ struct alignas(16) SampleCell {
   int32_t zyx[3];  ///< all -1 outside the grid
 };
 
+/// Numbers the voxels by first occurrence, drops those after a sample's first `max_voxels`, and
+/// posts how many are kept.
 template <class T>
 VOXOPS_COOPERATIVE_DENSE void number_voxels(Cloud cloud, int max_voxels, SampleCell* cells,
                                             RowNumbering numbering, int* kept_before,
@@ -91,6 +93,8 @@ VOXOPS_COOPERATIVE_DENSE void number_voxels(Cloud cloud, int max_voxels, SampleC
   });
 }
 
+/// Its three loops do not depend on each other. They write the voxels' slots, their counts, and
+/// each point's slot, with the coordinates from each voxel's first point.
 template <class T, int kLanes>
 __global__ void fill_voxels(Cloud cloud, FillArguments arguments) {
   using Values = Pack<T, kLanes>;
@@ -115,7 +119,8 @@ __global__ void fill_voxels(Cloud cloud, FillArguments arguments) {
   for_each_item(arguments.voxel_count, [&](int64_t voxel) {
     const int points = offsets[voxel + 1] - offsets[voxel];
     arguments.counts[voxel] = min(points, max_points);
-    for (int column = 0; points == 0 && column < columns; ++column) {  // It is padding.
+    // Only the padding of a counted call has no points, so the last loop leaves it no coordinates.
+    for (int column = 0; points == 0 && column < columns; ++column) {
       arguments.coords[voxel * columns + column] = 0;
     }
   });
