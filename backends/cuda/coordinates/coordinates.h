@@ -22,24 +22,30 @@ struct HashedRows {
 /// Fills the slots. The rows must be distinct.
 void launch_build_table(Context& context, const HashedRows& table);
 
-struct SearchArguments {
-  const int32_t* queries;
+/// The queries of neighbor_search_impl, its offsets and its result, all on the device.
+struct NeighborSearch {
+  const int32_t* queries;  ///< [query_rows.capacity, 1 + D]
   LiveRows query_rows;
-  const int32_t* offsets;  ///< in host memory
+  const int32_t* offsets;  ///< [volume, D]
   int volume;
-  int32_t* neighbors;
+  int32_t* neighbors;  ///< [query_rows.capacity, volume]
 };
 
-void launch_neighbor_search(Context& context, const HashedRows& table, SearchArguments arguments);
+/// Writes the row of `table` that each query meets at each offset, or -1. Queries that are not live
+/// get only gaps.
+void launch_neighbor_search(Context& context, const HashedRows& table,
+                            const NeighborSearch& arguments);
 
+/// The table and the result of reverse_neighbors_impl.
 struct ReverseArguments {
-  const int32_t* neighbors;
+  const int32_t* neighbors;  ///< [entries / volume, volume]
   int64_t entries;
   int64_t volume;
-  int32_t* reverse;
+  int32_t* reverse;  ///< [reverse_rows, volume]
   int64_t reverse_rows;
 };
 
+/// No row may stand twice in a column of `neighbors`, or two threads would race for its entry.
 void launch_reverse_neighbors(Context& context, const ReverseArguments& arguments);
 
 }  // namespace voxops::cuda

@@ -3,7 +3,6 @@
 // outputs. A candidate takes one word, and its sum is computed wherever it is needed.
 
 #include <bit>
-#include <cub/warp/warp_reduce.cuh>
 #include <cub/warp/warp_scan.cuh>
 
 #include "coordinates/expand.h"
@@ -45,9 +44,7 @@ class CandidateList {
   /// Lists the candidates and returns their number. Called by the whole grid. A grid barrier must
   /// come before the queries below.
   __device__ int build(const int32_t* coords, const OffsetClasses& offsets) const {
-    using Reduce = cub::WarpReduce<int>;
     using Scan = cub::WarpScan<int>;
-    __shared__ Reduce::TempStorage reduce_storage[kTeamWarps];
     __shared__ Scan::TempStorage scan_storage[kTeamWarps];
     const auto moves_of = [&](int row) {
       return offsets.moves_for(coords + int64_t{row} * offsets.grid.columns);
@@ -56,8 +53,7 @@ class CandidateList {
     const WarpShare share(rows_.live());
     int of_lane = 0;
     share.for_each([&](int row) { of_lane += moves_of(row).count; });
-    const int of_warp = __shfl_sync(kFullWarp, Reduce(reduce_storage[warp_id()]).Sum(of_lane), 0);
-    const TeamSum sum = sum_over_warps(of_warp, block_totals_);
+    const TeamSum sum = sum_over_warps(sum_in_warp(of_lane), block_totals_);
     if (blockIdx.x == 0 && threadIdx.x == 0) {
       *size_ = sum.all;
     }
@@ -88,7 +84,8 @@ class CandidateList {
   LiveRows rows_;
   int capacity_;
   int move_bits_;
-  /// A row above a move. They fit in 31 bits, since rows times offsets is at most kMaxRows.
+  /// Each has its row in the high bits, and its move in the lowest `move_bits_`. Both fit in 31
+  /// bits, since rows times offsets is at most kMaxRows.
   uint32_t* entries_;
   int* size_;
   int* block_totals_;
@@ -151,6 +148,7 @@ constexpr uint32_t slots_for_candidates(int candidates) {
   return (candidates + candidates / 2 + 4) / 4 * 4;
 }
 
+/// Lists the candidates, numbers their distinct sums within `bounds`, and posts how many those are.
 template <class Sums>
 VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
                                           const __grid_constant__ OffsetClasses offsets,
@@ -172,8 +170,9 @@ VOXOPS_COOPERATIVE_DENSE void number_sums(const __grid_constant__ Sums sums,
   post_count(mailbox, distinct);
 }
 
-/// The table already holds gaps. The rows of `coords` are distinct if there is one, so no two
-/// candidates have both the same sum and the same offset, and none race for an entry.
+/// Writes the distinct sums, and then zeros up to `capacity` rows. If a table is wanted, it already
+/// holds gaps, and the rows of `coords` are distinct. No two candidates then have both the same sum
+/// and the same offset, so none race for an entry.
 template <class Sums>
 __global__ void write_sums(Sums sums, OffsetClasses offsets, RowNumbering numbering, int capacity,
                            ExpandOutputs outputs) {

@@ -84,7 +84,8 @@ __global__ void reduce_voxels(Reducer reducer) {
   reducer.reduce_each_voxel();
 }
 
-/// reduce_crowded_windows and reduce_voxels in one launch, for so few voxels that a team is enough.
+/// Does the work of reduce_crowded_windows and reduce_voxels in one launch, for so few voxels that
+/// a team is enough.
 template <class Reducer>
 VOXOPS_COOPERATIVE void reduce_few_voxels(Reducer reducer) {
   for (int block = blockIdx.x; block < reducer.points.tree.blocks(); block += gridDim.x) {
@@ -153,9 +154,9 @@ void launch_reduce_groups(Context& context, const ReduceArguments& arguments) {
     with_lanes<T>(arguments.channels, {arguments.features, arguments.output, arguments.winners},
                   [&]<int kLanes>(std::integral_constant<int, kLanes>) {
                     if (arguments.reduce == MAX) {
-                      reduce_groups<T, true, kLanes>(context, arguments);
+                      reduce_groups<T, /*kMax=*/true, kLanes>(context, arguments);
                     } else {
-                      reduce_groups<T, false, kLanes>(context, arguments);
+                      reduce_groups<T, /*kMax=*/false, kLanes>(context, arguments);
                     }
                   });
   });

@@ -25,7 +25,7 @@ class RowNumbering {
  public:
   static constexpr int kSkipped = -1;
 
-  /// With a table that is at most half full.
+  /// Allocates a table that will be at most half full.
   RowNumbering(Context& context, int rows)
       : RowNumbering(context, rows, 1U << hash_table_bits(std::max(rows, 2))) {}
 
@@ -46,7 +46,7 @@ class RowNumbering {
     return smaller;
   }
 
-  /// The same with all of the slots.
+  /// A numbering of fewer rows that keeps all of the slots.
   __device__ RowNumbering shrunk_to(int rows) const { return shrunk_to(rows, slot_count_); }
 
   /// Returns the number of distinct rows among those that `keep` accepts. It starts with a grid
@@ -66,10 +66,10 @@ class RowNumbering {
     const WarpShare share(rows_);
     for (int start = share.begin; start < share.end; start += kWarpSize) {
       const int row = start + lane_id();
-      const bool kept = row < share.end && keep(row);
-      const bool follows_kept = (__ballot_sync(kFullWarp, kept) << 1 >> lane_id() & 1) != 0;
-      const bool leads = !kept || !follows_kept || !equal(rows, row - 1, row);
-      const int slot = kept && leads ? insert(rows, row) : kSkipped;
+      const bool is_kept = row < share.end && keep(row);
+      const bool follows_kept = (__ballot_sync(kFullWarp, is_kept) << 1 >> lane_id() & 1) != 0;
+      const bool leads = !is_kept || !follows_kept || !equal(rows, row - 1, row);
+      const int slot = is_kept && leads ? insert(rows, row) : kSkipped;
       // The nearest leader at or below this lane has the slot. The shift drops the lanes above.
       const unsigned leaders = __ballot_sync(kFullWarp, leads) << (kWarpSize - 1 - lane_id());
       const int run_slot = __shfl_sync(kFullWarp, slot, lane_id() - __clz(leaders));
