@@ -28,16 +28,25 @@ using OptionalTensor = std::optional<Tensor>;
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-template <TablePlanner& kPlanner>
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
 Tensor plan_kernel(const Tensor& table, c10::SymInt sources) {
   const Tensor rows = detail::int32_table(kConvolution, "table", table);
   const int64_t count = detail::row_count(kConvolution, "sources", sources);
-  return detail::plan_handle(kPlanner, rows, kPlanner(rows, count));
+  return detail::plan_handle(convolution_plan_impl, rows, convolution_plan_impl(rows, count));
 }
-using ConvolutionPlan = detail::Operator<"_convolution_plan", &plan_kernel<convolution_plan_impl>>;
-using ConvolutionPairs =
-    detail::Operator<"_convolution_pairs", &plan_kernel<convolution_pairs_impl>>;
+using ConvolutionPlan = detail::Operator<"_convolution_plan", plan_kernel>;
+
+/// A list of pairs can take twice its table's memory, and only the backward pass reads it.
+/// Deferred, the lists of a network are made while its activations are being freed, and not at
+/// their peak.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes SymInt by value.
+Tensor pairs_kernel(const Tensor& table, c10::SymInt sources) {
+  const Tensor rows = detail::int32_table(kConvolution, "table", table);
+  const int64_t count = detail::row_count(kConvolution, "sources", sources);
+  return detail::deferred_plan_handle(convolution_pairs_impl, rows,
+                                      [=] { return convolution_pairs_impl(rows, count); });
+}
+using ConvolutionPairs = detail::Operator<"_convolution_pairs", pairs_kernel>;
 
 Tensor convolve_kernel(const Tensor& features, const Tensor& weight, int64_t groups,
                        const OptionalTensor& bias, const OptionalTensor& residual, bool relu,

@@ -6,6 +6,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -17,8 +18,16 @@ namespace voxops::detail {
 at::Tensor plan_handle(const registry::Table& planner, const at::Tensor& subject,
                        std::vector<at::Tensor> parts);
 
-/// The tensors that a handle owns. Any other tensor owns none.
+/// The handle of a plan that `make` will make when the handle is first opened. It suits a large
+/// plan that is needed long after its subject, and takes no memory until then.
+at::Tensor deferred_plan_handle(const registry::Table& planner, const at::Tensor& subject,
+                                std::function<std::vector<at::Tensor>()> make);
+
+/// The tensors that a handle was made with. A deferred one has none, and so has any other tensor.
 at::TensorList plan_parts(const at::Tensor& handle);
+
+/// The plan of a handle of either kind, ready for the current stream.
+std::vector<at::Tensor> opened(const at::Tensor& handle);
 
 /// Whether `planner` made this handle for this very tensor. A copy of a handle owns no plan.
 bool is_plan_for(const at::Tensor& handle, const registry::Table& planner,
@@ -29,7 +38,7 @@ bool is_plan_for(const at::Tensor& handle, const registry::Table& planner,
 template <class Planner, class... Sizes>
 std::vector<at::Tensor> open_plan(const std::optional<at::Tensor>& handle, const Planner& planner,
                                   const at::Tensor& subject, const Sizes&... sizes) {
-  return handle && is_plan_for(*handle, planner, subject) ? plan_parts(*handle).vec()
+  return handle && is_plan_for(*handle, planner, subject) ? opened(*handle)
                                                           : planner(subject, sizes...);
 }
 

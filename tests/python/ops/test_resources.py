@@ -69,6 +69,15 @@ def test_no_buffer_of_a_convolution_grows_with_pairs_times_channels(device):
         assert scratch_bytes(call, device) < 5 * x.F.nbytes
 
 
+def test_a_forward_pass_holds_no_pairs_for_the_weights_gradient(cuda):
+    x = voxops.to_sparse_all(torch.randn(1, 4, 40, 40, 40, device=cuda))
+    weight = torch.randn(27, 4, 4, device=cuda)
+    voxops.convolve(x, weight, 3)  # Caches the table.
+    before = torch.cuda.memory_allocated()
+    y = voxops.convolve(x, weight.requires_grad_(), 3)
+    assert torch.cuda.memory_allocated() - before < 2 * y.F.nbytes
+
+
 def seconds_of(call, arguments, device):
     start = time.perf_counter()
     call(*arguments)

@@ -153,6 +153,39 @@ def test_a_graph_captured_before_the_tables_exist(cuda):
     assert_same_bits(replayed, want)
 
 
+def weight_gradient(x):
+    """The pairs for it are listed in the backward pass, and then cached."""
+    weight = torch.ones(27, 8, 8, device=x.device, requires_grad=True)
+    return torch.autograd.grad(voxops.convolve(x, weight, 3).F, weight, x.F)
+
+
+def scene_before_its_first_backward_pass(device):
+    x = scene(device)
+    voxops.convolve(x, torch.ones(27, 8, 8, device=device, requires_grad=True), 3)
+    torch.cuda.synchronize()
+    return x
+
+
+def test_a_second_stream_waits_for_the_pairs(cuda):
+    x = scene_before_its_first_backward_pass(cuda)
+    streams, results = [torch.cuda.Stream() for _ in range(2)], []
+    for stream in streams:
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(200_000_000 if stream is streams[0] else 0)
+            results.append(weight_gradient(x))
+    torch.cuda.synchronize()
+    assert_same_bits(results, [weight_gradient(scene(cuda))] * 2)
+
+
+def test_a_graph_captured_before_the_pairs_exist(cuda):
+    x, graph = scene_before_its_first_backward_pass(cuda), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = weight_gradient(x)
+    eager = weight_gradient(x)
+    graph.replay()
+    assert_same_bits([eager, replayed], [weight_gradient(scene(cuda))] * 2)
+
+
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_a_refused_capture_leaves_the_manager_right(cuda):
     want, x = network(scene(cuda)), scene(cuda)
