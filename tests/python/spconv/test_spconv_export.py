@@ -1,5 +1,6 @@
 """Exported networks equal eager on scenes that they have not seen."""
 
+import copy
 import io
 
 import pytest
@@ -75,6 +76,44 @@ def test_a_program_for_training_has_gradients_and_updates_the_statistics(device)
         run(*inputs).square().mean().backward()
     torch.testing.assert_close(network.state_dict(), twin.state_dict())
     torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (network, twin)))
+
+
+class WithEarlierEffect(nn.Module):
+    """Its first layer has changed something by the time the indices are looked at."""
+
+    def __init__(self, first):
+        super().__init__()
+        self.first, self.network = first, NETWORKS["a backbone"]()
+
+    def forward(self, features, indices):
+        return self.network(self.first(features), indices)
+
+
+@pytest.mark.parametrize("first", [nn.Identity(), nn.BatchNorm1d(CHANNELS), nn.Dropout()], ids=str)
+def test_a_compiled_step_takes_effect_once_whether_or_not_indices_repeat(first, device):
+    network = WithEarlierEffect(copy.deepcopy(first)).to(device)
+    twin, compiled = copy.deepcopy(network), voxops.compile(network)
+    distinct = random_indices(SHAPE)
+    for indices in (with_repeats(distinct), distinct, with_repeats(distinct), distinct[:9]):
+        given, results = arguments(indices, device), []
+        for run in (compiled, twin):
+            torch.manual_seed(0)
+            grid = run(*given)
+            results.append((grid, torch.autograd.grad(grid.square().sum(), list(run.parameters()))))
+        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(network.state_dict(), twin.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore:.*Profiler clears")
+def test_a_compiled_backbone_does_no_work_for_repeats_that_are_not_there(device):
+    compiled = voxops.compile(NETWORKS["a backbone"]().to(device))
+    given = arguments(random_indices(SHAPE), device)
+    compiled(*given)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        compiled(*given)
+    called = [event.name for event in profile.events()]
+    assert "voxops::_convolve" in called
+    assert "voxops::_spread_groups" not in called
 
 
 def test_a_program_refuses_a_row_outside_its_dense_grid(device):

@@ -16,6 +16,8 @@ from voxops._deploy.export import (
     fewest_rows,
 )
 from voxops._deploy.fusion import fuse_layers
+from voxops._deploy.giving_up import GivenUp, give_up_on_repeats
+from voxops._runtime.tracing import assuming_distinct_indices
 
 _MOST_GRAPHS = 8
 
@@ -93,12 +95,26 @@ class Compiled(nn.Module):
             if key not in self._graphs:
                 self._add_graph(key, arguments)
             graph = self._graphs[key]
-        return graph.run(*arguments)
+        try:
+            return graph.run(*arguments)
+        except GivenUp:
+            pass  # The model runs outside the handler, so that its errors stand alone.
+        return self.model(*arguments)
+
+    def _export(self, arguments: tuple[Any, ...]) -> ExportedProgram:
+        """A program that allows for repeated indices of spconv's is slower than the eager model,
+        which can look. So it assumes that there are none, wherever it is able to give up."""
+        if not self._options:
+            with assuming_distinct_indices():
+                program = export_in_this_grad_mode(self.model, [arguments])
+            if give_up_on_repeats(program.graph):
+                return program
+        return export_in_this_grad_mode(self.model, [arguments])
 
     def _add_graph(self, key: Hashable, arguments: tuple[Any, ...]) -> None:
         if len(self._graphs) == _MOST_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
-        program = export_in_this_grad_mode(self.model, [arguments])
+        program = self._export(arguments)
         fuse_layers(program.graph, needs_gradients=torch.is_grad_enabled())
         program.graph_module.recompile()
         if self._options:

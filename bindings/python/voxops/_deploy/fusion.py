@@ -19,7 +19,7 @@ def arguments_of(node: fx.Node) -> dict[str, Any]:
     return {argument.name: argument.default_value for argument in schema} | given | node.kwargs
 
 
-def _writes(node: fx.Node) -> bool:
+def writes(node: fx.Node) -> bool:
     """Whether it may change a tensor. A batch norm changes only its own statistics."""
     if node.op != "call_function" or node.target is ops._batch_norm.default:
         return False
@@ -41,7 +41,7 @@ class _Chain:
             return None
         between = self.nodes[0].next
         while between is not users[0]:
-            interferes = _writes(between) or self._moved & set(between.all_input_nodes)
+            interferes = writes(between) or self._moved & set(between.all_input_nodes)
             if interferes and between not in self.nodes:
                 return None
             between = between.next
