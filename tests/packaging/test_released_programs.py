@@ -8,6 +8,20 @@ import pytest
 VOXOPS = sys.executable, "-m", "voxops"
 RELEASES = Path(__file__).parents[1] / "releases"
 
+# The releases whose backend stands in for a few defaults on any device, and the families of
+# conformance cases that reach those. Any other release's backend has all the required kernels.
+STAND_INS = {"0.2.0": ["box_overlap", "dense", "points", "regions"]}
+
+CHECK_STAND_IN = """
+import sys, voxops
+from voxops.__main__ import main
+module, *families = sys.argv[1:]
+vendor = voxops.load_backend(module, device="sim")
+assert set(vendor.slots) == {("sim", impl) for impl in vendor.impls} != set(), vendor
+command = ["conformance", "--device", "sim", "--load", "portable", "--strict", "--only"]
+sys.exit(max(main([*command, f"{family}/*"]) for family in families))
+"""
+
 
 def each(program):
     sources = sorted(RELEASES.glob(f"*/{program}"))
@@ -29,7 +43,10 @@ def test_a_cpp_user(built, run):
 
 
 @each("vendor_backend")
-def test_a_vendors_backend(built, run):
-    loads = "--load", "sim_runtime", "--load", built / "vendor.so"
-    report = run(*VOXOPS, "conformance", "--device", "sim", *loads, "--strict")
+def test_a_vendors_backend(source, built, run):
+    if families := STAND_INS.get(source.parent.name):
+        report = run(sys.executable, "-c", CHECK_STAND_IN, built / "vendor.so", *families)
+    else:
+        loads = "--load", "sim_runtime", "--load", built / "vendor.so"
+        report = run(*VOXOPS, "conformance", "--device", "sim", *loads, "--strict")
     assert report.endswith(" passed, 0 failed, 0 unsupported\n")
