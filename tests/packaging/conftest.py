@@ -13,7 +13,10 @@ def root():
 
 @pytest.fixture(scope="session")
 def run():
-    """Runs a command without a CUDA build in mind, checks its status and returns its output."""
+    """Runs a command, checks its status and returns its output. Keywords set the environment.
+
+    It clears TORCH_CUDA_ARCH_LIST, so that a build needs no nvcc unless a test asks for one.
+    """
 
     def run(*command, status=0, **environment):
         result = subprocess.run(
@@ -30,13 +33,31 @@ def run():
 
 
 @pytest.fixture(scope="session")
-def check_example(root, run, tmp_path_factory):
+def against_the_wheel(run):
+    """The CMake option that makes find_package(voxops) find the installed Python package."""
+    folder = run(sys.executable, "-m", "voxops", "info", "--cmake-dir").strip()
+    return f"-Dvoxops_DIR={folder}"
+
+
+@pytest.fixture(scope="session")
+def build_project(run, tmp_path_factory):
+    """Configures and builds a CMake project in a new folder, and returns that folder."""
+
+    def build_project(source, *cmake_options, target="all"):
+        build = tmp_path_factory.mktemp(source.name)
+        run("cmake", "-S", source, "-B", build, "-G", "Ninja", *cmake_options)
+        run("cmake", "--build", build, "--target", target)
+        return build
+
+    return build_project
+
+
+@pytest.fixture(scope="session")
+def check_example(root, run, build_project):
     """Builds examples/cpp against an installed voxops, and checks what it computes."""
 
     def check(*cmake_options):
-        build = tmp_path_factory.mktemp("example")
-        run("cmake", "-S", root / "examples/cpp", "-B", build, "-G", "Ninja", *cmake_options)
-        run("cmake", "--build", build, "--target", "voxel_means")
+        build = build_project(root / "examples/cpp", *cmake_options, target="voxel_means")
         assert "libpython" not in run("ldd", build / "voxel_means")
         assert run(build / "voxel_means").splitlines() == [
             "voxels: [0, 0, 0, 0, 0, 1]",
@@ -52,6 +73,7 @@ def check_sample_kernel(run):
     """Checks a conformance report of a generated backend against that of no backend at all."""
 
     def tallies(report):
+        """Each family's passed, failed and unsupported cases. The last line is their total."""
         lines = [line.split() for line in report.splitlines() if line.endswith(" unsupported")]
         return {family: tuple(map(int, words[::2])) for family, *words in lines[:-1]}
 

@@ -9,8 +9,8 @@ VOXOPS = sys.executable, "-m", "voxops"
 ON_BARE_SIM = *VOXOPS, "conformance", "--device", "sim", "--load", "sim_runtime"
 
 
-def test_the_cpp_example(run, check_example):
-    check_example(f"-Dvoxops_DIR={run(*VOXOPS, 'info', '--cmake-dir').strip()}")
+def test_the_cpp_example(check_example, against_the_wheel):
+    check_example(against_the_wheel)
 
 
 @pytest.fixture
@@ -28,11 +28,9 @@ def test_a_generated_backend_is_found_by_its_entry_point(backend, run, check_sam
     check_sample_kernel(run(*ON_BARE_SIM, PYTHONPATH=path))
 
 
-def test_a_wrong_kernel_fails_conformance(backend, run):
-    kernel, build = backend / "kernels/voxelize.cpp", backend / "build"
+def test_a_wrong_kernel_fails_conformance(backend, run, build_project, against_the_wheel):
+    kernel = backend / "kernels/voxelize.cpp"
     kernel.write_text(kernel.read_text().replace(".floor()", ".trunc()"))
-    package = run(*VOXOPS, "info", "--cmake-dir").strip()
-    run("cmake", "-S", backend, "-B", build, "-G", "Ninja", f"-Dvoxops_DIR={package}")
-    run("cmake", "--build", build)
+    build = build_project(backend, against_the_wheel)
     report = run(*ON_BARE_SIM, "--load", build / "acme.so", status=1)
     assert "FAILED dynamic_voxelize/edges_and_non_finite_points" in report

@@ -11,11 +11,8 @@ from deployed import NETWORKS, Network, scene
 
 
 @pytest.fixture(scope="module")
-def segment_scan(root, run, tmp_path_factory):
-    build = tmp_path_factory.mktemp("segment_scan")
-    package = run(sys.executable, "-m", "voxops", "info", "--cmake-dir").strip()
-    run("cmake", "-S", root / "examples/cpp", "-B", build, "-G", "Ninja", f"-Dvoxops_DIR={package}")
-    run("cmake", "--build", build, "--target", "segment_scan")
+def segment_scan(root, run, build_project, against_the_wheel):
+    build = build_project(root / "examples/cpp", against_the_wheel, target="segment_scan")
     assert "libpython" not in run("ldd", build / "segment_scan")
     return build / "segment_scan"
 

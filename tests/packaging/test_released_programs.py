@@ -29,12 +29,8 @@ def each(program):
 
 
 @pytest.fixture
-def built(source, run, tmp_path):
-    package = run(*VOXOPS, "info", "--cmake-dir").strip()
-    options = f"-Dvoxops_DIR={package}", "-DCMAKE_CXX_FLAGS=-O1"
-    run("cmake", "-S", source, "-B", tmp_path, "-G", "Ninja", *options)
-    run("cmake", "--build", tmp_path)
-    return tmp_path
+def built(source, build_project, against_the_wheel):
+    return build_project(source, against_the_wheel, "-DCMAKE_CXX_FLAGS=-O1")
 
 
 @each("cpp_user")
