@@ -5,9 +5,9 @@ import math
 
 import pytest
 import torch
+from point_references import farthest, in_ball, lattice_points, nearest, padded, spans
 from torch.testing import assert_close
 
-from point_references import farthest, in_ball, lattice_points, nearest, padded, spans
 from voxops._hooks.pcdet import pointnet2_batch as dense
 from voxops._hooks.pcdet import pointnet2_stack as stacked
 

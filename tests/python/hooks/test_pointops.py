@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from point_references import farthest, lattice_points, nearest, padded, spans
 from torch.testing import assert_close
 
-from point_references import farthest, lattice_points, nearest, padded, spans
 from voxops._hooks.pointcept import pointops
 
 POINT_COUNTS, QUERY_COUNTS = [30, 2, 20], [7, 2, 5]

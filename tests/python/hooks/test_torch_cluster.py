@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 import torch
-
 from point_references import lattice_points, nearest, spans
+
 from voxops._hooks import torch_cluster
 from voxops._hooks.torch_geometric import voxel_grid
 
