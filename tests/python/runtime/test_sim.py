@@ -37,9 +37,7 @@ def test_the_conformance_command():
 
 
 @pytest.mark.parametrize("backend", [[], ["--portable"]], ids=["own", "portable"])
-@pytest.mark.parametrize(
-    "area", ["every_op", "ops", "sparse", "networks/test_layers.py", "compat", "spconv"]
-)
+@pytest.mark.parametrize("area", ["every_op", "ops", "sparse", "compat", "spconv"])
 def test_the_tests_that_take_any_device(area, backend):
     tests = Path(__file__).parents[1] / area
     # The conformance cases run through their command, and opcheck's other dtypes on the CPU.

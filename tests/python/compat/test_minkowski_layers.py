@@ -131,16 +131,13 @@ def test_gradcheck(device):
 
 
 def test_batch_norm_is_torchs_in_every_mode(device):
+    if device == "sim":
+        pytest.skip("there, torch's own batch norm loses the updates of its running statistics")
     x = torch.randn(40, 3, device=device, requires_grad=True)
     for options in ({}, {"momentum": None}, {"affine": False}, {"track_running_stats": False}):
         results = []
         for kind in (voxops.nn.BatchNorm1d, nn.BatchNorm1d):
-            layer = kind(3, **options)
-            layer = (
-                layer.to(device)
-                if device != "sim"
-                else pytest.skip("torch's loses its updates there")
-            )
+            layer = kind(3, **options).to(device)
             (slope,) = torch.autograd.grad(layer(x).pow(3).sum(), x, create_graph=True)
             results.append(
                 [
