@@ -57,6 +57,15 @@ def pooling_pass(features, coords):
     return outputs
 
 
+def splat_and_interpolate(points, features):
+    """Both operators, and the gradient of each."""
+    features = features.detach().requires_grad_()
+    grid = voxops.TensorField(features, points).splat()
+    between = grid.features_at_coordinates(points.roll(1, 0) * 1.1)
+    gradients = torch.autograd.grad(between, (grid.F, features), between / 1024)
+    return [grid.F.detach(), between.detach(), *gradients]
+
+
 def geometry_pass(points):
     """Boxes, sampling, search and gathering. In grad mode, their gradients too."""
     xyz, features = points[:, :3], points.detach().clone().requires_grad_()

@@ -75,13 +75,6 @@ def test_mixed_devices(cuda):
         voxops.quantize(coords, features=features)
 
 
-def test_a_second_derivative(device):
-    features = torch.ones(2, 1, device=device, requires_grad=True)
-    out = voxops.dynamic_scatter(features, torch.zeros(2, 1, device=device).int()).features
-    (grad,) = torch.autograd.grad(out.square().sum(), features, create_graph=True)
-    assert torch.autograd.grad(grad.sum(), features)[0].tolist() == [[1], [1]]
-
-
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_a_forward_derivative_raises():
     with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="jvp"):

@@ -1,4 +1,4 @@
-"""The point operators together, under autocast, torch.compile and inference mode."""
+"""The point operators together, under autocast, torch.compile, inference mode and autograd."""
 
 import pytest
 import torch
@@ -61,3 +61,10 @@ def test_inference_mode(device):
     with torch.inference_mode():
         got = pipeline(points.clone(), weight)
     torch.testing.assert_close(got, pipeline(points, weight), rtol=0, atol=0)
+
+
+def test_a_mean_has_a_second_derivative(device):
+    features = torch.ones(2, 1, device=device, requires_grad=True)
+    out = voxops.dynamic_scatter(features, torch.zeros(2, 1, device=device).int()).features
+    (grad,) = torch.autograd.grad(out.square().sum(), features, create_graph=True)
+    assert torch.autograd.grad(grad.sum(), features)[0].tolist() == [[1], [1]]
