@@ -100,6 +100,18 @@ def assert_same_bits(got, want):
     torch.testing.assert_close(got, want, rtol=0, atol=0, check_device=False)
 
 
+def assert_replays(call, change_inputs):
+    """`call` can be captured in a CUDA graph, whose replays follow changes made in place."""
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        got = call()
+    for _ in range(2):
+        change_inputs()
+        graph.replay()
+        assert_same_bits(got, call())
+
+
 def run_python(code, *arguments, **environment):
     """Run `code` in a new interpreter that can import this file, and return what it printed."""
     path = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]

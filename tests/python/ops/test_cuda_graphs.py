@@ -4,18 +4,7 @@ import pytest
 import torch
 
 import voxops
-from workloads import assert_same_bits, cloud
-
-
-def assert_replays(call, change_inputs):
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        got = call()
-    for _ in range(2):
-        change_inputs()
-        graph.replay()
-        assert_same_bits(got, call())
+from workloads import assert_replays, cloud
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)

@@ -8,6 +8,7 @@ import torch
 import voxops
 from voxops._testing import Trial
 from voxops._testing.families.boxes import FOOTPRINT, some_boxes
+from workloads import assert_replays, assert_same_bits
 
 each_width = pytest.mark.parametrize("width", [4, 5, 7])
 
@@ -152,7 +153,7 @@ def test_a_traced_program_takes_other_sizes():
 
     sizes = [{1: torch.export.Dim.DYNAMIC}] * 2
     program = torch.export.export(Head(), inputs(20), dynamic_shapes=sizes).module()
-    assert all(map(torch.equal, program(*inputs(90)), Head()(*inputs(90))))
+    assert_same_bits(program(*inputs(90)), Head()(*inputs(90)))
 
 
 def test_the_padded_form_and_overlaps_replay_in_a_cuda_graph(cuda):
@@ -166,11 +167,4 @@ def test_the_padded_form_and_overlaps_replay_in_a_cuda_graph(cuda):
             voxops.box_overlap(boxes, boxes[:9]),
         ]
 
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        got = call()
-    scores.uniform_()
-    boxes[:, 6] += 1
-    graph.replay()
-    assert all(map(torch.equal, got, call()))
+    assert_replays(call, lambda: (scores.uniform_(), boxes[:, 6].add_(1)))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import voxops
 from voxops import mmcv
 from voxops._testing.families import points as reference
-from workloads import assert_same_bits
+from workloads import assert_replays, assert_same_bits
 
 COORDINATES = st.one_of(
     st.integers(-3, 3).map(float),
@@ -160,11 +160,4 @@ def test_an_exported_program_takes_any_number_of_points():
 @pytest.mark.parametrize("points", [500, 9000])
 def test_it_can_all_be_captured(points, cuda):
     clouds = torch.randn(2, points, 3, device=cuda), torch.randn(2, 700, 3, device=cuda)
-    Stage()(*clouds)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        got = Stage()(*clouds)
-    for _ in range(2):
-        clouds[0].normal_()
-        graph.replay()
-        assert_same_bits(got, Stage()(*clouds))
+    assert_replays(lambda: Stage()(*clouds), clouds[0].normal_)

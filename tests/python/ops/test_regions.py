@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import voxops
-from workloads import assert_same_bits
+from workloads import assert_replays, assert_same_bits
 
 CUBE = [0, 0, 0, 2, 2, 2, 0]
 
@@ -172,10 +172,4 @@ def test_all_can_be_captured(cuda):
         cells = voxops.roi_aware_pool(points, points, boxes, 3)
         return [*tests, cells, *voxops.roi_point_pool(points, points, boxes, 40)]
 
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        got = call()
-    points.normal_()
-    graph.replay()
-    assert_same_bits(got, call())
+    assert_replays(call, points.normal_)
