@@ -154,3 +154,12 @@ def sparse(values, device="cpu", **options):
 
 def line(x):
     return dict(zip(x.C[:, 1].tolist(), x.F[:, 0].tolist(), strict=True))
+
+
+def ints(values, device):
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
+def along_x(places, device, dtype=torch.float32):
+    """[1, N, 3]: a batch of one cloud on the x axis."""
+    return torch.tensor([[x, 0, 0] for x in places], dtype=dtype).view(1, -1, 3).to(device)

@@ -6,14 +6,7 @@ import pytest
 import torch
 
 from voxops import mmcv
-
-
-def ints(values, device):
-    return torch.tensor(values, dtype=torch.int32, device=device)
-
-
-def on_the_x_axis(values, device):
-    return torch.nn.functional.pad(torch.tensor(values, device=device)[None, :, None], (0, 2))
+from workloads import along_x, ints
 
 
 def test_interpolation_sums_the_gradients_of_repeated_rows(device):
@@ -59,7 +52,7 @@ def test_stacked_samples_never_read_each_other(device):
 
 
 def test_a_stack_of_one_sample(device):
-    points, centres = on_the_x_axis([9.0, 1, 1.5], device)[0], on_the_x_axis([1.0, 99], device)[0]
+    points, centres = along_x([9.0, 1, 1.5], device)[0], along_x([1.0, 99], device)[0]
     counts = ints([3], device), ints([2], device)
     indices = mmcv.ball_query(0.7, 1, 3, points, centres, *counts)
     assert (indices.tolist(), indices.dtype) == ([[1, 2, 1], [-1, 0, 0]], torch.int32)
@@ -71,7 +64,7 @@ def test_a_stack_of_one_sample(device):
 
 
 def test_an_empty_stacked_ball_reads_nothing_outside(device):
-    points, centres = on_the_x_axis([0.0, 5, 6], device)[0], on_the_x_axis([0.0, 99], device)[0]
+    points, centres = along_x([0.0, 5, 6], device)[0], along_x([0.0, 99], device)[0]
     counts = ints([1, 2], device), ints([1, 1], device)
     indices = mmcv.ball_query(0, 1, 2, points, centres, *counts)
     assert indices.tolist() == [[0, 0], [-1, 0]]
@@ -109,7 +102,7 @@ def test_scores_weigh_the_differences_from_the_first_neighbour(device):
 @pytest.mark.parametrize(("radius", "rows"), [(2, [0, 2, 0]), (None, [2, 0, 1])])
 def test_query_and_group(radius, rows, device):
     places = [0.0, 5, 1.5]
-    points, centre = on_the_x_axis(places, device), on_the_x_axis([1.0], device)
+    points, centre = along_x(places, device), along_x([1.0], device)
     features = torch.tensor([[[10.0, 11, 12]]], device=device)
     options = {"return_grouped_xyz": True, "return_grouped_idx": True}
     layer = mmcv.QueryAndGroup(radius, 3, normalize_xyz=radius is not None, **options)
@@ -123,7 +116,7 @@ def test_query_and_group(radius, rows, device):
 
 
 def test_uniform_sampling_repeats_each_point_of_a_ball(device):
-    points, centres = on_the_x_axis([9.0, 0, 0.5, 0.2], device), on_the_x_axis([0.0, 9], device)
+    points, centres = along_x([9.0, 0, 0.5, 0.2], device), along_x([0.0, 9], device)
     options = {"uniform_sample": True, "return_unique_cnt": True, "return_grouped_idx": True}
     _, counts, indices = mmcv.QueryAndGroup(1, 300, **options)(points, centres)
     assert (counts.tolist(), counts.dtype, counts.device.type) == ([[3, 1]], torch.float32, "cpu")
@@ -133,7 +126,7 @@ def test_uniform_sampling_repeats_each_point_of_a_ball(device):
 
 
 def test_group_all(device):
-    points, features = on_the_x_axis([1.0, 2], device), torch.full((1, 1, 2), 7.0, device=device)
+    points, features = along_x([1.0, 2], device), torch.full((1, 1, 2), 7.0, device=device)
     positions = [[[1, 2]], [[0, 0]], [[0, 0]]]
     assert mmcv.GroupAll()(points, None, features).tolist() == [[*positions, [[7, 7]]]]
     assert mmcv.GroupAll(False)(points, None, features).tolist() == [[[[7, 7]]]]

@@ -8,16 +8,7 @@ import torch
 import voxops
 from voxops import mmcv
 from voxops._testing.case import FLOATS
-from workloads import assert_same_bits
-
-
-def along_x(places, device, dtype=torch.float32):
-    """A batch of one cloud on the x axis."""
-    return torch.tensor([[x, 0, 0] for x in places], dtype=dtype).view(1, -1, 3).to(device)
-
-
-def counts(values, device):
-    return torch.tensor(values, dtype=torch.int32, device=device)
+from workloads import along_x, assert_same_bits, ints
 
 
 @pytest.mark.parametrize(
@@ -131,7 +122,7 @@ def test_ball_query(places, min_radius, rows, device):
 def test_a_stacked_ball_query_counts_from_each_sample_and_marks_empty_balls(device):
     cloud = along_x([0, 0.1, 5, 5, 0.2, 5, 0.3, 5, 5, 5, 5], device)[0]
     centres = along_x([0, 0, 0, 50, 0], device)[0]
-    sizes = counts([2, 0, 9], device), counts([1, 1, 2], device)  # The last centre has no sample.
+    sizes = ints([2, 0, 9], device), ints([1, 1, 2], device)  # The last centre has no sample.
     got = mmcv.ball_query(0.5, 1, 3, cloud, centres, *sizes)
     empty = [-1, 0, 0]
     assert (got.tolist(), got.dtype) == ([[0, 1, 0], empty, [2, 4, 2], empty, empty], torch.int32)
@@ -203,7 +194,7 @@ def test_empty_clouds(device):
         (lambda wide, fit: mmcv.knn(2, fit, wide), "center_xyz"),
         (lambda wide, fit: mmcv.ball_query(0, 1, 2, fit, wide), "center_xyz"),
         (
-            lambda wide, fit: mmcv.ball_query(0, 1, 2, wide[0], fit[0], *[counts([4], "cpu")] * 2),
+            lambda wide, fit: mmcv.ball_query(0, 1, 2, wide[0], fit[0], *[ints([4], "cpu")] * 2),
             "xyz",
         ),
         (lambda wide, fit: mmcv.three_nn(fit, wide), "source"),

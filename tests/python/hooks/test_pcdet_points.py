@@ -10,13 +10,10 @@ from torch.testing import assert_close
 
 from voxops._hooks.pcdet import pointnet2_batch as dense
 from voxops._hooks.pcdet import pointnet2_stack as stacked
+from workloads import ints
 
 # One sample has fewer than three points, and one has no queries.
 POINT_COUNTS, QUERY_COUNTS = [40, 2, 5, 30], [9, 4, 0, 8]
-
-
-def ints(values, device):
-    return torch.tensor(values, dtype=torch.int32, device=device)
 
 
 def unwritten(device, *shape, dtype=torch.int32):

@@ -6,17 +6,13 @@ import pytest
 import torch
 
 import voxops
-from workloads import assert_replays, assert_same_bits
+from workloads import assert_replays, assert_same_bits, ints
 
 CUBE = [0, 0, 0, 2, 2, 2, 0]
 
 
 def floats(rows, device):
     return torch.tensor(rows, dtype=torch.float32, device=device)
-
-
-def ints(rows, device):
-    return torch.tensor(rows, dtype=torch.int32, device=device)
 
 
 def first_boxes(points, boxes, device):

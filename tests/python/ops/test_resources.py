@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import resource
 import time
 from pathlib import Path
 
@@ -85,8 +86,17 @@ def test_a_million_points_in_one_voxel_are_no_cliff(name, device):
     assert crowded <= 3 * spread
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+def memory_held(device):
+    """The bytes that are resident on the host, and those that are allocated on a GPU."""
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * resource.getpagesize(), torch.cuda.memory_allocated() if device == "cuda" else 0
+
+
+def assert_leaks_nothing(repeat, warm_up, count):
+    """`repeat(n)` does its work n times, and returns `memory_held`."""
+    (host_before, device_before), (host_after, device_after) = repeat(warm_up), repeat(count)
+    assert host_after - host_before < 2**21
+    assert device_after == device_before
 
 
 def test_ten_thousand_calls_leak_nothing(device):
@@ -94,11 +104,9 @@ def test_ten_thousand_calls_leak_nothing(device):
         for call in itertools.islice(itertools.cycle(CALLS.values()), count):
             points, cells = inputs(300, 128, device)
             call(points.requires_grad_(), cells)
-        return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
+        return memory_held(device)
 
-    before, after = calls(1000), calls(10_000)
-    assert after[0] - before[0] < 2**21
-    assert after[1] == before[1]
+    assert_leaks_nothing(calls, warm_up=1000, count=10_000)
 
 
 def test_two_thousand_geometry_passes_leak_nothing(device):
@@ -107,11 +115,9 @@ def test_two_thousand_geometry_passes_leak_nothing(device):
     def passes(count):
         for _ in range(count):
             geometry_pass(points)
-        return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
+        return memory_held(device)
 
-    before, after = passes(200), passes(2000)
-    assert after[0] - before[0] < 2**21
-    assert after[1] == before[1]
+    assert_leaks_nothing(passes, warm_up=200, count=2000)
 
 
 def test_ten_thousand_passes_on_fresh_coordinates_leak_nothing(device):
@@ -125,16 +131,14 @@ def test_ten_thousand_passes_on_fresh_coordinates_leak_nothing(device):
             fine = voxops.convolve(voxops.pool_transpose(coarse, 2, 2), weight, 2)
             voxops.global_pool(fine).F.sum().backward()
         del x, coarse, fine, coords
-        return resident_bytes(), torch.cuda.memory_allocated() if device == "cuda" else 0
+        return memory_held(device)
 
     gc.collect()
     gc.disable()  # Reference counts alone must free a manager.
     try:
-        before, after = passes(500), passes(10_000)
+        assert_leaks_nothing(passes, warm_up=500, count=10_000)
     finally:
         gc.enable()
-    assert after[0] - before[0] < 2**21
-    assert after[1] == before[1]
 
 
 # Each takes one point with many columns, a box around it, and a size that its result grows with.
