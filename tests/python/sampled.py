@@ -73,6 +73,5 @@ def changed(arguments, changes):
 
 
 def places_in(arguments):
-    """Each leaf's place, the argument that it is or belongs to, and its value."""
-    leaves = pytree.tree_leaves_with_path(arguments)
-    return [(place, path[0].key, value) for place, (path, value) in enumerate(leaves)]
+    """The place and the value of each leaf of the arguments, as `changed` counts them."""
+    return list(enumerate(pytree.tree_leaves(arguments)))

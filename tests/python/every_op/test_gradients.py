@@ -29,7 +29,7 @@ each_exact = pytest.mark.parametrize(
 
 
 def as_function_of_leaves(name, arguments):
-    places = [p for p, _, value in places_in(arguments) if getattr(value, "requires_grad", False)]
+    places = [p for p, value in places_in(arguments) if getattr(value, "requires_grad", False)]
 
     def function(*leaves):
         changes = [(place, lambda _, x=x: x) for place, x in zip(places, leaves, strict=True)]

@@ -29,7 +29,7 @@ SAME_VALUES = {
 def test_the_layout_changes_nothing(name, device):
     for arguments in calls_of(name, device):
         want = results_of(name, arguments)
-        for place, _, value in places_in(arguments):
+        for place, value in places_in(arguments):
             if torch.is_tensor(value):
                 for change in SAME_VALUES.values():
                     laid_out = changed(arguments, [(place, change)])

@@ -33,12 +33,12 @@ def test_a_busy_side_stream(name, cuda):
     """The inputs are zeros until that stream copies them, so work on any other goes wrong."""
     for arguments in calls_of(name, cuda, rows=ROWS):
         want = results_of(name, arguments)
-        tensors = [(p, x) for p, _, x in places_in(arguments) if torch.is_tensor(x) and x.is_cuda]
+        tensors = [(p, x) for p, x in places_in(arguments) if torch.is_tensor(x) and x.is_cuda]
         late = changed(arguments, [(place, lambda x: x.detach().zero_()) for place, _ in tensors])
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):
             torch.cuda._sleep(20_000_000)
-            values = {place: value for place, _, value in places_in(late)}
+            values = dict(places_in(late))
             for place, x in tensors:
                 values[place].copy_(x.detach()).requires_grad_(x.requires_grad)
             got = results_of(name, late)

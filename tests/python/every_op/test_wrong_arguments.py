@@ -63,7 +63,7 @@ def first_call(name, device):
 def faults_for(arguments):
     return [
         (place, fault)
-        for place, _, value in places_in(arguments)
+        for place, value in places_in(arguments)
         for fault in (TENSOR_FAULTS if torch.is_tensor(value) else OTHER_FAULTS)
     ]
 
