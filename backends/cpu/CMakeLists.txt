@@ -15,6 +15,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   target_compile_options(voxops_backend_cpu PRIVATE
     "SHELL:-mllvm -inline-threshold=20000" "SHELL:-mllvm -locally-hot-callsite-threshold=20000")
 endif()
-# Half of a convolution's speed. Its last bits thus differ where the processor has no FMA.
+# These two files may fuse a multiplication with an addition, which doubles a convolution's speed.
+# Its last bits therefore differ on a processor that has no such instruction.
 set_source_files_properties(convolution/gather_product.cpp convolution/weight_gradient.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)

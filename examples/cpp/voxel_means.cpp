@@ -1,5 +1,6 @@
-// Averages the intensity of each voxel's points, and differentiates that. Usage: voxel_means
-// [DEVICE]
+// Averages the intensity of each voxel's points, and differentiates that.
+//
+// Usage: voxel_means [DEVICE]
 
 #include <ATen/ops/tensor.h>
 #include <voxops/ops/voxops.h>

@@ -29,7 +29,8 @@ inline at::Tensor make(const Reals& values, at::ScalarType dtype, int64_t column
   return (columns == 0 ? flat : flat.view({flat.size(0) / columns, columns})).to(device());
 }
 
-/// Seeded whole numbers in [low, end) on the device. They are exact in every dtype.
+/// Seeded whole numbers in [low, end) on the device. Those within 256 of zero are exact in every
+/// dtype that the tests use.
 inline at::Tensor random(int64_t low, int64_t end, at::IntArrayRef shape, at::ScalarType dtype,
                          uint64_t seed = 1) {
   return at::randint(low, end, shape, at::detail::createCPUGenerator(seed)).to(dtype).to(device());

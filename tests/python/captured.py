@@ -51,7 +51,7 @@ def poisoned_padding(monkeypatch):
 
 
 def captured_strictly(model, *examples):
-    """A capture that counts the calls that it leaves to eager mode, in `eager_calls`."""
+    """A capture that lists, in `eager_calls`, the arguments of each call that runs eagerly."""
     captured = voxops.capture(model, list(examples))
     captured.eager_calls = []
     captured._model.register_forward_pre_hook(lambda _, given: captured.eager_calls.append(given))

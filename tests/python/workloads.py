@@ -1,4 +1,8 @@
-"""Every operator on one cloud, for tests that compare runs or watch resources."""
+"""What the tests of several areas share.
+
+First come passes of many operators over one cloud, for tests that compare runs or watch resources.
+Then come assertions, a way to run a new interpreter, and small inputs.
+"""
 
 import ctypes
 import os
@@ -10,6 +14,7 @@ import torch
 
 import voxops
 
+# For run_python: the command line of voxops, which prints its exit status as the last line.
 COMMAND = "import sys; from voxops.__main__ import main; print('exit', main(sys.argv[1:]))"
 GRID = 0.25, (-4, -4, -4, 4, 4, 4)
 
@@ -22,6 +27,7 @@ def cloud(rows, device="cpu", seed=0):
 
 
 def everything(points):
+    """The results and gradients of voxelizing, scattering, pooling and convolving `points`."""
     cells = voxops.dynamic_voxelize(points, *GRID)
     grouping = voxops.group_points(cells)
     outputs = [cells, grouping.coords, grouping.point_to_voxel, grouping.order, grouping.offsets]
@@ -153,6 +159,7 @@ def sparse(values, device="cpu", **options):
 
 
 def line(x):
+    """The reverse of `sparse`: {coordinate: feature} of a one-dimensional sparse tensor."""
     return dict(zip(x.C[:, 1].tolist(), x.F[:, 0].tolist(), strict=True))
 
 

@@ -1,4 +1,4 @@
-"""install(), for code whose imports cannot be changed. Each runs in a process of its own."""
+"""install(), for code whose imports cannot be changed. A call that succeeds gets its own process."""
 
 import sys
 

@@ -41,7 +41,6 @@ def test_average_precision_of_a_known_ranking(example):
 
 @pytest.mark.parametrize("count", [0, 1])
 def test_a_prediction_fills_its_spare_slots_with_zeros(example, device, count):
-    torch.manual_seed(0)
     model = example("detector").Detector(radius=8).to(device).eval()
     with torch.no_grad():
         model.score.bias.fill_(4)

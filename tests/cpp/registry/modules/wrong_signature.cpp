@@ -1,3 +1,5 @@
+// With WRONG defined, this must not compile. Without it, clang-tidy can read the file.
+
 #include "voxops/ops/impls.h"
 
 #ifdef WRONG

@@ -1,4 +1,4 @@
-"""What the process was doing before voxops loaded, or does around a call, changes no result."""
+"""Settings of the process that surround a call: pinned threads, denormals and fake tensors."""
 
 import os
 
