@@ -1,6 +1,5 @@
 #include "support.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
-#include "voxops/ops/coordinates/manager.h"
 #include "voxops/ops/quantize/quantize_impl.h"
 
 namespace voxops::test {
@@ -74,31 +73,6 @@ TEST(Coarsen, FloorsInIntegers) {
   EXPECT_EQ(ints(parents), (Ints{0, 1, 0}));
   EXPECT_TRUE(
       fails_with([] { coarsen_impl(make({0, INT32_MIN}, at::kInt, 2), {3}); }, {"overflow"}));
-}
-
-TEST(CoordinateManager, CachesAKernelMapByItsGeometry) {
-  CoordinateManager manager(1);
-  const CoordinateMapKey fine = manager.insert(make({0, 0, 0, 1, 0, 5}, at::kInt, 2)).key;
-  const CoordinateMapKey coarse = manager.stride(fine, 2);
-  const at::Tensor table = manager.kernel_map(fine, coarse, KernelRegion::cube({3}));
-  EXPECT_EQ(ints(table), (Ints{-1, 0, 1, -1, -1, 2}));
-  EXPECT_TRUE(
-      table.is_same(manager.kernel_map(fine, coarse, KernelRegion::custom({{-1}, {0}, {1}}))));
-  EXPECT_EQ(ints(manager.kernel_map(fine, coarse, KernelRegion::cube({3}, {5}))),
-            (Ints{-1, 0, 2, -1, -1, -1}));
-  EXPECT_EQ(ints(manager.kernel_map(fine, coarse, KernelRegion::cube({3}), /*reversed=*/true)),
-            (Ints{-1, 0, -1, -1, -1, 0, -1, -1, 1}));
-}
-
-TEST(CoordinateManager, RefusesAnotherManagersKey) {
-  CoordinateManager first(1);
-  CoordinateManager second(1);
-  const at::Tensor coords = make({0, 4}, at::kInt, 2);
-  const CoordinateMapKey theirs = first.insert(coords).key;
-  const CoordinateMapKey mine = second.insert(coords).key;
-  EXPECT_EQ(theirs, mine);
-  EXPECT_TRUE(fails_with([&] { second.stride(theirs, 2); }, {"another coordinate manager"}));
-  EXPECT_EQ(ints(second.coordinates(second.stride(mine, 3))), (Ints{0, 3}));
 }
 
 }  // namespace

@@ -15,6 +15,31 @@ TEST(IsCapturing, IsFalseOnAnOrdinaryStream) {
   EXPECT_FALSE(is_capturing_impl(make({0}, at::kInt, 1)));
 }
 
+TEST(CoordinateManager, CachesAKernelMapByItsGeometry) {
+  CoordinateManager manager(1);
+  const CoordinateMapKey fine = three_rows(manager);
+  const CoordinateMapKey coarse = manager.stride(fine, 2);
+  const at::Tensor table = manager.kernel_map(fine, coarse, KernelRegion::cube({3}));
+  EXPECT_EQ(ints(table), (Ints{-1, 0, 1, -1, -1, 2}));
+  EXPECT_TRUE(
+      table.is_same(manager.kernel_map(fine, coarse, KernelRegion::custom({{-1}, {0}, {1}}))));
+  EXPECT_EQ(ints(manager.kernel_map(fine, coarse, KernelRegion::cube({3}, {5}))),
+            (Ints{-1, 0, 2, -1, -1, -1}));
+  EXPECT_EQ(ints(manager.kernel_map(fine, coarse, KernelRegion::cube({3}), /*reversed=*/true)),
+            (Ints{-1, 0, -1, -1, -1, 0, -1, -1, 1}));
+}
+
+TEST(CoordinateManager, RefusesAnotherManagersKey) {
+  CoordinateManager first(1);
+  CoordinateManager second(1);
+  const at::Tensor coords = make({0, 4}, at::kInt, 2);
+  const CoordinateMapKey theirs = first.insert(coords).key;
+  const CoordinateMapKey mine = second.insert(coords).key;
+  EXPECT_EQ(theirs, mine);
+  EXPECT_TRUE(fails_with([&] { second.stride(theirs, 2); }, {"another coordinate manager"}));
+  EXPECT_EQ(ints(second.coordinates(second.stride(mine, 3))), (Ints{0, 3}));
+}
+
 TEST(CoordinateManager, FreesAPruningAndItsTablesWithItsLastKey) {
   CoordinateManager manager(1);
   const CoordinateMapKey all = three_rows(manager);

@@ -88,9 +88,12 @@ class Cloud {
 
   int rows() const { return static_cast<int>(tensor_.size(0)); }
 
-  /// As a dense batch of `samples`, or stacked if there are `offsets`.
-  at::Tensor batch(int samples, bool offsets) const {
-    return unaligned(offsets ? tensor_ : tensor_.view({samples, rows() / samples, columns_}));
+  /// An unaligned copy, as [rows, columns].
+  at::Tensor matrix() const { return unaligned(tensor_); }
+
+  /// The same as a dense batch of `samples`.
+  at::Tensor batch(int samples) const {
+    return matrix().view({samples, rows() / samples, columns_});
   }
 
   bool is_finite(int row) const { return squared_distance(row, *this, row) == 0; }
@@ -159,7 +162,9 @@ struct Division {
     return unaligned(make(Reals(starts.begin(), starts.end()), at::kInt));
   }
 
-  at::Tensor batch_of(const Cloud& cloud) const { return cloud.batch(samples(), is_stacked); }
+  at::Tensor batch_of(const Cloud& cloud) const {
+    return is_stacked ? cloud.matrix() : cloud.batch(samples());
+  }
 };
 
 /// Like EXPECT_EQ, but names the first place at which two long lists differ.

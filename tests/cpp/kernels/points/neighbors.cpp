@@ -211,10 +211,8 @@ TEST(PointSearch, KeepsStackedSamplesApart) {
 TEST(PointSearch, StaysInBoundsWhateverTheOffsets) {
   for (const auto& [rows, columns] : {std::pair(40, 3), std::pair(6000, 3), std::pair(300, 5)}) {
     const int count = 4 + queries_worth_testing(500);
-    const at::Tensor points =
-        Cloud(CloudKind::uniform, rows, columns, at::kFloat, 1).batch(1, true);
-    const at::Tensor queries =
-        Cloud(CloudKind::uniform, count, columns, at::kFloat, 2).batch(1, true);
+    const at::Tensor points = Cloud(CloudKind::uniform, rows, columns, at::kFloat, 1).matrix();
+    const at::Tensor queries = Cloud(CloudKind::uniform, count, columns, at::kFloat, 2).matrix();
     for (const Division& point_rows : senseless_divisions(rows)) {
       for (const Division& query_rows : senseless_divisions(count)) {
         const SearchOffsets offsets{.points = point_rows.offsets(),

@@ -53,8 +53,7 @@ TEST(VoxelQuery, EqualsBruteForce) {
             std::tuple(Reach{2, 0, 19}, kInfinity, 33),
             std::tuple(Reach{1 << 30, 9, 1 << 30}, 0.5, 100)}) {
         const VoxelWindows windows{.table = table, .cells = unaligned(cells), .reach = reach};
-        const at::Tensor got =
-            voxel_query(points.batch(1, true), queries.batch(1, true), windows, radius, k);
+        const at::Tensor got = voxel_query(points.matrix(), queries.matrix(), windows, radius, k);
         EXPECT_TRUE(same_lists(ints(got), brute_force_windows(points, queries, windows, radius, k)))
             << "kind " << static_cast<int>(kind) << ", " << dtype << ", k = " << k;
       }

@@ -65,7 +65,9 @@ TEST(ReduceGroups, ReducesAndNamesTheWinners) {
     const auto [output, winners] = reduce_groups_impl(e.features, e.point_to_voxel, e.order,
                                                       e.offsets, true, expected.reduce, is_max);
     EXPECT_EQ(reals(output), expected.output);
-    EXPECT_EQ(is_max ? ints(winners) : Ints{}, (is_max ? Ints{1, 3} : Ints{}));
+    if (is_max) {
+      EXPECT_EQ(ints(winners), (Ints{1, 3}));
+    }
   });
 }
 
