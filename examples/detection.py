@@ -33,7 +33,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--steps", type=int, default=2000, help="one sweep each")
     parser.add_argument("--streets", type=int, default=160, help="a quarter of them is held out")
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    has_cuda = torch.cuda.is_available() and voxops.backends()["cuda"].loaded
+    parser.add_argument("--device", default="cuda" if has_cuda else "cpu")
     parser.add_argument("--out", type=Path, default=Path("detection"), help="a folder")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--capture", action="store_true", help="detect through voxops.capture")
