@@ -1,4 +1,8 @@
-"""Turns a folder of the user's scans into points and labels to train on."""
+"""Turns a folder of the user's scans into points and labels to train on.
+
+It borrows the file reader of `python -m voxops demo`, which is private and may change with any
+release. In a project of your own, let `read_folder` use your data set's loader instead.
+"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Generated LiDAR sweeps of a street, with the boxes of their cars."""
+"""Generated LiDAR sweeps of a street, with the boxes of their cars.
+
+It borrows the street of `python -m voxops demo`, which is private and may change with any release.
+In a project of your own, let `generate` load a sweep of your data set instead.
+"""
 
 import math
 from typing import NamedTuple
