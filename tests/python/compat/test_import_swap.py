@@ -1,4 +1,4 @@
-"""install(), for code whose imports cannot be changed. A call that succeeds gets its own process."""
+"""install(), for code whose imports cannot be changed. Calls that succeed run in a new process."""
 
 import sys
 
