@@ -1,4 +1,8 @@
-"""Every operator on one cloud, for tests that compare runs or watch resources."""
+"""What the tests of several areas share.
+
+First come passes of many operators over one cloud, for tests that compare runs or watch resources.
+Then come assertions, a way to run a new interpreter, and small inputs.
+"""
 
 import ctypes
 import os
@@ -10,6 +14,7 @@ import torch
 
 import voxops
 
+# For run_python: the command line of voxops, which prints its exit status as the last line.
 COMMAND = "import sys; from voxops.__main__ import main; print('exit', main(sys.argv[1:]))"
 GRID = 0.25, (-4, -4, -4, 4, 4, 4)
 
@@ -22,6 +27,7 @@ def cloud(rows, device="cpu", seed=0):
 
 
 def everything(points):
+    """The results and gradients of voxelizing, scattering, pooling and convolving `points`."""
     cells = voxops.dynamic_voxelize(points, *GRID)
     grouping = voxops.group_points(cells)
     outputs = [cells, grouping.coords, grouping.point_to_voxel, grouping.order, grouping.offsets]
@@ -57,6 +63,15 @@ def pooling_pass(features, coords):
     return outputs
 
 
+def splat_and_interpolate(points, features):
+    """Both operators, and the gradient of each."""
+    features = features.detach().requires_grad_()
+    grid = voxops.TensorField(features, points).splat()
+    between = grid.features_at_coordinates(points.roll(1, 0) * 1.1)
+    gradients = torch.autograd.grad(between, (grid.F, features), between / 1024)
+    return [grid.F.detach(), between.detach(), *gradients]
+
+
 def geometry_pass(points):
     """Boxes, sampling, search and gathering. In grad mode, their gradients too."""
     xyz, features = points[:, :3], points.detach().clone().requires_grad_()
@@ -89,6 +104,18 @@ def geometry_pass(points):
 
 def assert_same_bits(got, want):
     torch.testing.assert_close(got, want, rtol=0, atol=0, check_device=False)
+
+
+def assert_replays(call, change_inputs):
+    """`call` can be captured in a CUDA graph, whose replays follow changes made in place."""
+    call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        got = call()
+    for _ in range(2):
+        change_inputs()
+        graph.replay()
+        assert_same_bits(got, call())
 
 
 def run_python(code, *arguments, **environment):
@@ -132,4 +159,14 @@ def sparse(values, device="cpu", **options):
 
 
 def line(x):
+    """The reverse of `sparse`: {coordinate: feature} of a one-dimensional sparse tensor."""
     return dict(zip(x.C[:, 1].tolist(), x.F[:, 0].tolist(), strict=True))
+
+
+def ints(values, device):
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
+def along_x(places, device, dtype=torch.float32):
+    """[1, N, 3]: a batch of one cloud on the x axis."""
+    return torch.tensor([[x, 0, 0] for x in places], dtype=dtype).view(1, -1, 3).to(device)

@@ -1,4 +1,4 @@
-"""install(), for code whose imports cannot be changed. Each runs in a process of its own."""
+"""install(), for code whose imports cannot be changed. Calls that succeed run in a new process."""
 
 import sys
 

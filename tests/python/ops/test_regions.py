@@ -6,17 +6,13 @@ import pytest
 import torch
 
 import voxops
-from workloads import assert_same_bits
+from workloads import assert_replays, assert_same_bits, ints
 
 CUBE = [0, 0, 0, 2, 2, 2, 0]
 
 
 def floats(rows, device):
     return torch.tensor(rows, dtype=torch.float32, device=device)
-
-
-def ints(rows, device):
-    return torch.tensor(rows, dtype=torch.int32, device=device)
 
 
 def first_boxes(points, boxes, device):
@@ -172,10 +168,4 @@ def test_all_can_be_captured(cuda):
         cells = voxops.roi_aware_pool(points, points, boxes, 3)
         return [*tests, cells, *voxops.roi_point_pool(points, points, boxes, 40)]
 
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        got = call()
-    points.normal_()
-    graph.replay()
-    assert_same_bits(got, call())
+    assert_replays(call, points.normal_)
