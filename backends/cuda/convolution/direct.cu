@@ -60,9 +60,10 @@ class DirectGradient {
 
   __device__ DirectGradient(const WeightGradient& gradient, int input, int column)
       : gradient_(gradient),
-        features_(kept(static_cast<const T*>(gradient.features.data) +
-                       column / gradient.grad.channels * gradient.features.group_pitch + input)),
-        grad_(kept(static_cast<const T*>(gradient.grad.data) + column)) {}
+        features_(in_registers(static_cast<const T*>(gradient.features.data) +
+                               column / gradient.grad.channels * gradient.features.group_pitch +
+                               input)),
+        grad_(in_registers(static_cast<const T*>(gradient.grad.data) + column)) {}
 
   /// Sums the pairs `first`, `first` + kLines and so on, up to `end`. The rows that a pair names
   /// can be loaded only after the pair, so each batch of pairs is loaded one turn ahead.
@@ -129,17 +130,17 @@ class DirectGradient {
   const T* grad_;
 };
 
-template <class Mine>
-__global__ __launch_bounds__(Mine::kThreads, Mine::kBlocks) void direct_weight_gradient(
+template <class Worker>
+__global__ __launch_bounds__(Worker::kThreads, Worker::kBlocks) void direct_weight_gradient(
     const __grid_constant__ WeightGradient gradient, Partials partials) {
-  constexpr int kLanes = Mine::kLanes;
-  __shared__ typename Mine::Sums of_line[kLines][Mine::kLineThreads];
-  const int line = threadIdx.x / Mine::kLineThreads;
-  const int place = threadIdx.x % Mine::kLineThreads;
+  constexpr int kLanes = Worker::kLanes;
+  __shared__ typename Worker::Sums of_line[kLines][Worker::kLineThreads];
+  const int line = threadIdx.x / Worker::kLineThreads;
+  const int place = threadIdx.x % Worker::kLineThreads;
   const int64_t entry = int64_t{blockIdx.x} * kStripEntries + place * kLanes;
   const int column = entry % partials.columns;
   const bool exists = column < gradient.grad.pitch();
-  const Mine mine(gradient, entry / partials.columns, column);
+  const Worker mine(gradient, entry / partials.columns, column);
   gradient.pairs.for_each_of_share(blockIdx.y, [&](const PairList::Segment& segment) {
     auto sums = mine.sum(segment.begin + line, exists ? segment.end : 0);
     of_line[line][place] = sums;
@@ -151,19 +152,19 @@ __global__ __launch_bounds__(Mine::kThreads, Mine::kBlocks) void direct_weight_g
           sums.lane[lane] += of_line[other][place].lane[lane];
         }
       }
-      static_cast<typename Mine::Sums*>(
+      static_cast<typename Worker::Sums*>(
           partials.data)[(segment.number * partials.size() + entry) / kLanes] = sums;
     }
     __syncthreads();
   });
 }
 
-template <class Mine>
+template <class Worker>
 void launch_strips(const Context& context, int64_t blocks, const WeightGradient& gradient,
                    const Partials& partials) {
-  const Grid grid{.blocks = blocks, .layers = gradient.pairs.shares, .threads = Mine::kThreads};
-  launch_blocks<direct_weight_gradient<Mine>>(context, "direct_weight_gradient", grid, gradient,
-                                              partials);
+  const Grid grid{.blocks = blocks, .layers = gradient.pairs.shares, .threads = Worker::kThreads};
+  launch_blocks<direct_weight_gradient<Worker>>(context, "direct_weight_gradient", grid, gradient,
+                                                partials);
 }
 
 }  // namespace

@@ -140,7 +140,8 @@ class ProductBlock {
             {.first = from(corner.first, i), .y = from(corner.y, i), .x = from(corner.x, i)}, tap);
       });
     } else {
-      const char* column = kept(reinterpret_cast<const char*>(product_.neighbors.table() + offset));
+      const char* column =
+          in_registers(reinterpret_cast<const char*>(product_.neighbors.table() + offset));
       const uint32_t pitch = volume * sizeof(int32_t);
       share_sources(wanted, has_offset, [&](int i) {
         const uint32_t theirs = from(row, i);
@@ -211,15 +212,16 @@ class ProductBlock {
     const GroupedRows& features = product_.features;
     const int steps = product_.depth_steps;
     const unsigned chunk = threadIdx.x % Left::kPanelChunks;
-    const char* my_chunk = kept(static_cast<const char*>(features.data) +
-                                (tile_.group * features.group_pitch + chunk * kLanes) * sizeof(T));
+    const char* my_chunk =
+        in_registers(static_cast<const char*>(features.data) +
+                     (tile_.group * features.group_pitch + chunk * kLanes) * sizeof(T));
     // A row is cut into panels, of which a step takes one or more. This many have the chunk.
     const int my_panels =
         ceil_div<int>(features.group_pitch - chunk * kLanes, Left::kPanelChunks * kLanes);
     const char* weights =
-        kept(product_.packed_weight +
-             (int64_t{tile_.weight_tile} * product_.weight.volume + first_offset) * steps *
-                 Right::kBytes);
+        in_registers(product_.packed_weight +
+                     (int64_t{tile_.weight_tile} * product_.weight.volume + first_offset) * steps *
+                         Right::kBytes);
 
     auto fetch = [&, at = Cursor{offsets}](int number) mutable {
       char* stage = shared_.stages + number * Math::kStageBytes;

@@ -138,7 +138,7 @@ class NarrowWarp {
     const int volume = product_.weight.volume;
     const bool has_offset = first_offset + lane_id() < volume;
     const int32_t* column =
-        kept(product_.neighbors.table() + min(first_offset + lane_id(), volume - 1));
+        in_registers(product_.neighbors.table() + min(first_offset + lane_id(), volume - 1));
     const uint32_t row = max(row_, 0);
     Pack<uint32_t, kBandRows> sources;
     uint32_t lowest = UINT32_MAX;
@@ -159,7 +159,8 @@ class NarrowWarp {
   __device__ void multiply_round(int first_offset, unsigned offsets) {
     const GroupedRows& features = product_.features;
     const int channel = member() * sizeof(Piece) / sizeof(T);
-    const char* my_piece = kept(static_cast<const char*>(features.data) + channel * sizeof(T));
+    const char* my_piece =
+        in_registers(static_cast<const char*>(features.data) + channel * sizeof(T));
     const uint32_t row_bytes = features.pitch() * sizeof(T);
     // A piece beyond the end of a row is a gap in every row.
     const uint32_t rows = channel < features.group_pitch ? features.count : 0;

@@ -9,11 +9,36 @@
 namespace voxops::cuda {
 namespace {
 
-/// Rows, columns, bytes of depth, stages and blocks, as in TileShape, and then the lag.
-template <class T, int kRows, int kColumns, int kDepthBytes, int kStages, int kBlocks, int kLag>
-using Tiles = std::type_identity<
-    Wgmma<T, Layout::by_result,
-          WgmmaShape{.tile = {kRows, kColumns, kDepthBytes, kStages, kBlocks}, .lag = kLag}>>;
+// A tile is named for its height and its columns.
+constexpr WgmmaShape kShort64{
+    .tile = {.rows = 64, .columns = 64, .depth_bytes = 128, .stages = 4, .blocks = 3}};
+constexpr WgmmaShape kShort64Deep{
+    .tile = {.rows = 64, .columns = 64, .depth_bytes = 256, .stages = 6, .blocks = 1}, .lag = 1};
+constexpr WgmmaShape kTall64Shallow{
+    .tile = {.rows = 128, .columns = 64, .depth_bytes = 64, .stages = 8, .blocks = 2}, .lag = 1};
+constexpr WgmmaShape kTall64{
+    .tile = {.rows = 128, .columns = 64, .depth_bytes = 128, .stages = 4, .blocks = 2}};
+constexpr WgmmaShape kShort96{
+    .tile = {.rows = 64, .columns = 96, .depth_bytes = 128, .stages = 5, .blocks = 2}, .lag = 1};
+constexpr WgmmaShape kShort96Deep{
+    .tile = {.rows = 64, .columns = 96, .depth_bytes = 192, .stages = 3, .blocks = 2}};
+constexpr WgmmaShape kTall96{
+    .tile = {.rows = 128, .columns = 96, .depth_bytes = 128, .stages = 3, .blocks = 2}};
+constexpr WgmmaShape kTall96Deep{
+    .tile = {.rows = 128, .columns = 96, .depth_bytes = 192, .stages = 2, .blocks = 2}};
+constexpr WgmmaShape kShort128{
+    .tile = {.rows = 64, .columns = 128, .depth_bytes = 128, .stages = 4, .blocks = 2}, .lag = 1};
+constexpr WgmmaShape kShort128Deep{
+    .tile = {.rows = 64, .columns = 128, .depth_bytes = 256, .stages = 4, .blocks = 1}, .lag = 1};
+constexpr WgmmaShape kTall128{
+    .tile = {.rows = 128, .columns = 128, .depth_bytes = 128, .stages = 3, .blocks = 2}};
+constexpr WgmmaShape kShort256{
+    .tile = {.rows = 64, .columns = 256, .depth_bytes = 128, .stages = 5, .blocks = 1}, .lag = 1};
+constexpr WgmmaShape kTall256{
+    .tile = {.rows = 128, .columns = 256, .depth_bytes = 128, .stages = 4, .blocks = 1}, .lag = 1};
+
+template <class T, WgmmaShape kShape>
+using Tiles = std::type_identity<Wgmma<T, Layout::by_result, kShape>>;
 
 /// Calls use(tiles). With many rows, the largest tile reads the weight least often. With few, a
 /// product takes as long as the steps of its slowest tile. Small tiles then spread the work over
@@ -32,31 +57,26 @@ void choose_persistent_tiles(const Context& context, const GatherProduct& produc
 
   if (width == 96) {
     if (row_bytes % 192 == 0) {
-      return are_few(96, 4) ? use(Tiles<T, 64, 96, 192, 3, 2, 0>{})
-                            : use(Tiles<T, 128, 96, 192, 2, 2, 0>{});
+      return are_few(96, 4) ? use(Tiles<T, kShort96Deep>{}) : use(Tiles<T, kTall96Deep>{});
     }
-    return are_few(96, 4) ? use(Tiles<T, 64, 96, 128, 5, 2, 1>{})
-                          : use(Tiles<T, 128, 96, 128, 3, 2, 0>{});
+    return are_few(96, 4) ? use(Tiles<T, kShort96>{}) : use(Tiles<T, kTall96>{});
   }
   if (tiles_per_processor(64) <= 1 && row_bytes % 256 == 0) {
-    return use(Tiles<T, 64, 64, 256, 6, 1, 1>{});
+    return use(Tiles<T, kShort64Deep>{});
   }
   if (tiles_per_processor(64) <= 1 || width == 64) {
     if (row_bytes <= 64) {
-      return use(Tiles<T, 128, 64, 64, 8, 2, 1>{});
+      return use(Tiles<T, kTall64Shallow>{});
     }
-    return are_few(64, 4) ? use(Tiles<T, 64, 64, 128, 4, 3, 0>{})
-                          : use(Tiles<T, 128, 64, 128, 4, 2, 0>{});
+    return are_few(64, 4) ? use(Tiles<T, kShort64>{}) : use(Tiles<T, kTall64>{});
   }
   if (are_few(128, width == 128 ? 4 : 2)) {
-    return row_bytes % 256 == 0 ? use(Tiles<T, 64, 128, 256, 4, 1, 1>{})
-                                : use(Tiles<T, 64, 128, 128, 4, 2, 1>{});
+    return row_bytes % 256 == 0 ? use(Tiles<T, kShort128Deep>{}) : use(Tiles<T, kShort128>{});
   }
   if (width == 128) {
-    return use(Tiles<T, 128, 128, 128, 3, 2, 0>{});
+    return use(Tiles<T, kTall128>{});
   }
-  return are_few(256, 2) ? use(Tiles<T, 64, 256, 128, 5, 1, 1>{})
-                         : use(Tiles<T, 128, 256, 128, 4, 1, 1>{});
+  return are_few(256, 2) ? use(Tiles<T, kShort256>{}) : use(Tiles<T, kTall256>{});
 }
 
 template <class Use>

@@ -73,7 +73,7 @@ class TileLoader {
   __device__ void load_sources(const Rows& rows, int first_offset) const {
     const uint32_t volume = product_.weight.volume;
     const bool has_offset = first_offset + lane_id() < volume;
-    const int32_t* column = kept(product_.neighbors.table() + first_offset + lane_id());
+    const int32_t* column = in_registers(product_.neighbors.table() + first_offset + lane_id());
     int32_t* mine = ring_.sources[lane_id()] + number_ * kRowsPerLoader;
 #pragma unroll
     for (int i = 0; i < kRowsPerLoader; ++i) {
@@ -118,15 +118,15 @@ class TileLoader {
     unsigned offsets = max(of_upper | of_lower, unsigned{ends_tile});
 
     const int steps = product_.depth_steps;
-    const char* weights =
-        kept(product_.packed_weight +
-             (int64_t{weight_tile_of_block(product_)} * product_.weight.volume + first_offset) *
-                 steps * Right::kBytes);
+    const char* weights = in_registers(
+        product_.packed_weight +
+        (int64_t{weight_tile_of_block(product_)} * product_.weight.volume + first_offset) * steps *
+            Right::kBytes);
     const GroupedRows& features = product_.features;
     const int channel = lane_id() % Left::kPanelChunks * kLanes;
     const int group = weight_tile_of_block(product_) / product_.column_tiles;
-    const char* my_chunk = kept(static_cast<const char*>(features.data) +
-                                (group * features.group_pitch + channel) * sizeof(T));
+    const char* my_chunk = in_registers(static_cast<const char*>(features.data) +
+                                        (group * features.group_pitch + channel) * sizeof(T));
     const int bytes_left = (features.group_pitch - channel) * static_cast<int>(sizeof(T));
     const bool claims = ends_tile && number_ == 0 && lane_id() == 0;
     int next_tile = tiles;
@@ -156,7 +156,7 @@ class TileLoader {
         }
         if ((wanted >> offset & 1) != 0) {
           const unsigned skipped = step * Math::kDepth * unsigned{sizeof(T)};
-          copy_rows(stage, sources, kept(my_chunk + skipped), bytes_left - skipped);
+          copy_rows(stage, sources, in_registers(my_chunk + skipped), bytes_left - skipped);
         }
         ring_.filled(slot.stage).arrive_after_copies();
       }

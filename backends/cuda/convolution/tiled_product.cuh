@@ -34,7 +34,7 @@ inline int64_t count_tiles(const GatherProduct& product, int rows, int columns) 
          ceil_div(product.weight.outputs, columns);
 }
 
-/// It packs the weight as `tile` says, unless the product brings a packed one.
+/// Packs the weight as `tile` says, unless the product brings a packed one.
 template <class Math>
 TiledProduct tiled_product(Context& context, const GatherProduct& product, WeightTile tile) {
   const Weight& weight = product.weight;

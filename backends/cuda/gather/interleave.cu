@@ -35,9 +35,9 @@ __global__ void interleave_planes(InterleaveArguments arguments, InterleaveTiles
   constexpr int kChannelsPerStep = kBlockThreads / kInterleavedRows;
   const int row_read = threadIdx.x % kInterleavedRows;
   const int channel_read = threadIdx.x / kInterleavedRows;
-  const Bits* from =
-      kept(static_cast<const Bits*>(arguments.planes) +
-           (sample * channels + first_channel + channel_read) * rows + first_row + row_read);
+  const Bits* from = in_registers(static_cast<const Bits*>(arguments.planes) +
+                                  (sample * channels + first_channel + channel_read) * rows +
+                                  first_row + row_read);
   Bits loaded[kSteps] = {};
 #pragma unroll
   for (int step = 0; step < kSteps; ++step, from += kChannelsPerStep * rows) {
@@ -55,8 +55,8 @@ __global__ void interleave_planes(InterleaveArguments arguments, InterleaveTiles
   constexpr int kRowsPerStep = kBlockThreads / kChannels;
   const int row = threadIdx.x / kChannels;
   const int channel = threadIdx.x % kChannels;
-  Bits* to = kept(static_cast<Bits*>(arguments.output) +
-                  (sample * rows + first_row + row) * channels + first_channel + channel);
+  Bits* to = in_registers(static_cast<Bits*>(arguments.output) +
+                          (sample * rows + first_row + row) * channels + first_channel + channel);
 #pragma unroll
   for (int step = 0; step < kSteps; ++step, to += kRowsPerStep * channels) {
     const Bits value = tile[channel][row + step * kRowsPerStep];

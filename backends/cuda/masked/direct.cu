@@ -127,7 +127,7 @@ __global__ void direct_in_planes(const __grid_constant__ MaskedConvolution argum
       Real<T> sums[kRunPixels] = {};
       for (int input = 0; active != 0 && input < weight.inputs; ++input) {
         const PlaneTerm<T> term{.window = window,
-                                .plane = kept(planes + input * input_plane),
+                                .plane = in_registers(planes + input * input_plane),
                                 .factors = factors + input * weight.input_step,
                                 .offset_step = weight.offset_step};
         if constexpr (kUsual) {
@@ -138,8 +138,9 @@ __global__ void direct_in_planes(const __grid_constant__ MaskedConvolution argum
       }
       const T* bias = static_cast<const T*>(output.bias);
       const Real<T> shift = bias != nullptr ? Real<T>(bias[channel]) : 0;
-      T* results = kept(static_cast<T*>(output.data) +
-                        (sample * output.channels + channel) * output.plane + row * width + column);
+      T* results =
+          in_registers(static_cast<T*>(output.data) +
+                       (sample * output.channels + channel) * output.plane + row * width + column);
 #pragma unroll
       for (int pixel = 0; pixel < kRunPixels; ++pixel) {
         if (pixel < count) {

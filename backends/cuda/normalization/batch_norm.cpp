@@ -64,7 +64,7 @@ std::tuple<Tensor, Tensor, Tensor> batch_norm_relu(const Tensor& features, const
                          residual, /*relu=*/true);
 }
 
-/// It allocates the gradients of the features, the weight and the bias, which `backward` lacks.
+/// Allocates the gradients of the features, the weight and the bias, which `backward` lacks.
 std::tuple<Tensor, Tensor, Tensor> norm_gradients(const Tensor& features, const Tensor& weight,
                                                   NormBackward backward) {
   Context context;

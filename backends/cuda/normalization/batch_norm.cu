@@ -58,7 +58,7 @@ struct alignas(2 * sizeof(Number)) GradientSums {
 };
 
 /// The output is (feature - mean) * scale + shift.
-struct Affine {
+struct CentredAffine {
   float mean;
   float scale;
   float shift;
@@ -89,13 +89,14 @@ __device__ void write_parameter(const Normalization& norm, void* vector, int cha
   }
 }
 
-/// Writes the output, with the Affine that coefficients(channel) gives. `residual` may be null.
+/// Writes the output, with the CentredAffine that coefficients(channel) gives. `residual` may be
+/// null.
 template <class T, int kLanes, class Coefficients>
 __device__ void normalize(const Column<T, kLanes>& column, const Normalization& norm, Sweep sweep,
                           const Coefficients& coefficients, const void* residual = nullptr,
                           bool relu = false) {
   using Values = Pack<T, kLanes>;
-  Affine mine[kLanes];
+  CentredAffine mine[kLanes];
 #pragma unroll
   for (int lane = 0; lane < kLanes; ++lane) {
     mine[lane] = coefficients(column.channel(lane));
@@ -109,6 +110,7 @@ __device__ void normalize(const Column<T, kLanes>& column, const Normalization& 
     static_cast<Values*>(norm.output)[at] = values;
   };
   if (residual == nullptr) {
+    // Adding -0 changes no value, so the compiler leaves it out. Adding +0 would change a -0.
     column.visit(
         sweep, [&](int64_t at) { return column.load(norm.features, at); },
         [&](int64_t at, Values values) { write(at, values, [](int) { return -0.0F; }); });
@@ -126,8 +128,8 @@ __device__ void normalize(const Column<T, kLanes>& column, const Normalization& 
 
 /// What the batch's statistics make of a channel. `bias` may be null.
 template <class T>
-__device__ Affine batch_affine(const Normalization& norm, const BatchStatistics& batch,
-                               const void* bias, int channel) {
+__device__ CentredAffine batch_affine(const Normalization& norm, const BatchStatistics& batch,
+                                      const void* bias, int channel) {
   return {.mean = batch.mean[channel],
           .scale = batch.inverse_deviation[channel] * read_parameter<T>(norm, norm.weight, channel),
           .shift = bias != nullptr ? read_parameter<T>(norm, bias, channel) : 0};
@@ -211,7 +213,7 @@ __global__ __launch_bounds__(kTeamThreads, 1) void batch_norm_backward(Normaliza
     Values result;  ///< only in the first pass, with a residual
   };
   const auto affines_of = [&](const Part& column) {
-    std::array<Affine, kLanes> affines;
+    std::array<CentredAffine, kLanes> affines;
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
       affines[lane] = batch_affine<T>(norm, batch, backward.bias, column.channel(lane));
@@ -219,7 +221,7 @@ __global__ __launch_bounds__(kTeamThreads, 1) void batch_norm_backward(Normaliza
     return affines;
   };
   // As in torch, the gradient passes a NaN.
-  const auto passed = [&](float grad, float feature, const Affine& affine) {
+  const auto passed = [&](float grad, float feature, const CentredAffine& affine) {
     const bool repeats_relu = !kHasResidual && backward.bias != nullptr;
     return repeats_relu && float(T(affine.applied_to(feature))) <= 0 ? 0 : grad;
   };
@@ -272,7 +274,7 @@ __global__ __launch_bounds__(kTeamThreads, 1) void batch_norm_backward(Normaliza
     column.visit(Sweep::backwards, read, [&](int64_t at, Operands operands) {
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) {
-        const Affine& affine = affines[lane];
+        const CentredAffine& affine = affines[lane];
         const float feature = operands.features.lane[lane];
         const float upstream = passed(operands.grad.lane[lane], feature, affine);
         operands.grad.lane[lane] =
@@ -291,9 +293,9 @@ __global__ __launch_bounds__(kTeamThreads, 2) void batch_norm_inference(Normaliz
   Column<T, kLanes>::for_each(norm, [&](const auto& column) {
     normalize(column, norm, Sweep::forwards, [&](int channel) {
       const auto of = [&](const void* vector) { return read_parameter<T>(norm, vector, channel); };
-      return Affine{.mean = of(running.mean),
-                    .scale = of(norm.weight) * rsqrtf(of(running.variance) + running.eps),
-                    .shift = of(bias)};
+      return CentredAffine{.mean = of(running.mean),
+                           .scale = of(norm.weight) * rsqrtf(of(running.variance) + running.eps),
+                           .shift = of(bias)};
     });
   });
 }

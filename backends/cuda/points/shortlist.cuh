@@ -5,6 +5,7 @@
 #include <cub/block/block_scan.cuh>
 
 #include "points/keys.cuh"
+#include "support/team.cuh"
 
 namespace voxops::cuda {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The launchers that every kernel goes through, and the helpers that tell a thread its work.
+// The launchers of ordinary kernels, and the helpers that tell a thread its work.
 
 #include <algorithm>
 #include <array>
@@ -41,7 +41,7 @@ __device__ inline int warp_id() {
 /// Returns a pointer into global memory unchanged, but hides how it was computed. The compiler then
 /// keeps it in registers, where it would otherwise repeat that computation at each use.
 template <class T>
-__device__ T* kept(T* pointer) {
+__device__ T* in_registers(T* pointer) {
   asm volatile("" : "+l"(pointer));
   __builtin_assume(__isGlobal(pointer));
   return pointer;
@@ -187,71 +187,6 @@ template <auto kKernel, class... Arguments>
 void launch(const Context& context, const char* name, int64_t items, Arguments... arguments) {
   const int64_t blocks = std::min<int64_t>(ceil_div(items, kBlockThreads), 1 << 30);
   launch_blocks<kKernel>(context, name, {.blocks = blocks}, arguments...);
-}
-
-// A cooperative kernel chains several phases with grid-wide barriers. At the size of one scan, a
-// launch per phase would cost more than the phases do. Its blocks, which all run at the same time,
-// are called a team.
-
-inline constexpr int kTeamThreads = 512;
-inline constexpr int kTeamWarps = kTeamThreads / kWarpSize;
-inline constexpr int kMaxTeamBlocks = 320;
-inline constexpr int kItemsPerTeamBlock = 2 * kTeamThreads;  ///< until the device is full
-
-/// Declares a cooperative kernel with few enough registers for two blocks on a multiprocessor. Its
-/// team then has one on each (see largest_team()).
-#define VOXOPS_COOPERATIVE __global__ __launch_bounds__(kTeamThreads, 2)
-
-/// Declares one with few enough registers for three, whose team then has two blocks on each. This
-/// suits a kernel that mostly waits for dependent loads. Turing has no room for so many threads.
-#define VOXOPS_COOPERATIVE_DENSE \
-  __global__ __launch_bounds__(kTeamThreads, kArchitecture >= 800 ? 3 : 2)
-
-/// The most blocks that launch_cooperative() uses for so many items, for sizing scratch memory.
-inline int team_blocks(int64_t items) {
-  return static_cast<int>(std::min<int64_t>(items / kItemsPerTeamBlock + 1, kMaxTeamBlocks));
-}
-
-/// The most blocks of a team, which leave at least a quarter of the device to other streams.
-///
-/// A team cannot start before all of its blocks find room at once. One that needed the whole device
-/// would wait for the end of any kernel on another stream, such as the all-reduce that runs beside
-/// a backward pass.
-template <auto kKernel>
-int largest_team(const Context& context, const char* name) {
-  static OncePerDevice known;
-  return known.get(context, [&] {
-    int per_processor = 0;
-    context.check(
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kTeamThreads, 0),
-        name);
-    const int processors = processor_count(context);
-    const int allowed = std::max(processors * per_processor * 3 / 4, 1);
-    // Blocks have equal shares of the work, so a team is fastest when it spreads evenly.
-    return allowed < processors ? allowed : std::min(allowed / processors, 2) * processors;
-  });
-}
-
-/// Launches a team of at least one block. `items` only sets its size: the kernel must share out its
-/// work among however many blocks it gets.
-template <auto kKernel, class... Arguments>
-void launch_cooperative(const Context& context, const char* name, int64_t items,
-                        Arguments... arguments) {
-  cudaLaunchAttribute attribute{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
-  cudaLaunchConfig_t config{};
-  config.gridDim = std::min(team_blocks(items), largest_team<kKernel>(context, name));
-  config.blockDim = kTeamThreads;
-  config.stream = context.stream();
-  config.attrs = &attribute;
-  config.numAttrs = 1;
-  cudaError_t status = cudaLaunchKernelEx(&config, kKernel, arguments...);
-  // A green context has only some of the device's multiprocessors.
-  while (status == cudaErrorCooperativeLaunchTooLarge && config.gridDim.x > 1) {
-    cudaGetLastError();
-    config.gridDim.x /= 2;
-    status = cudaLaunchKernelEx(&config, kKernel, arguments...);
-  }
-  context.check(status, name);
 }
 
 }  // namespace voxops::cuda

@@ -1,6 +1,8 @@
 #pragma once
 
-// Building blocks of cooperative kernels.
+// A cooperative kernel chains several phases with grid-wide barriers. At the size of one scan, a
+// launch per phase would cost more than the phases do. Its blocks, which all run at the same time,
+// are called a team.
 
 #include <cooperative_groups.h>
 
@@ -8,6 +10,67 @@
 #include "support/warp.cuh"
 
 namespace voxops::cuda {
+
+inline constexpr int kTeamThreads = 512;
+inline constexpr int kTeamWarps = kTeamThreads / kWarpSize;
+inline constexpr int kMaxTeamBlocks = 320;
+inline constexpr int kItemsPerTeamBlock = 2 * kTeamThreads;  ///< until the device is full
+
+/// Declares a cooperative kernel with few enough registers for two blocks on a multiprocessor. Its
+/// team then has one on each (see largest_team()).
+#define VOXOPS_COOPERATIVE __global__ __launch_bounds__(kTeamThreads, 2)
+
+/// Declares one with few enough registers for three, whose team then has two blocks on each. This
+/// suits a kernel that mostly waits for dependent loads. Turing has no room for so many threads.
+#define VOXOPS_COOPERATIVE_DENSE \
+  __global__ __launch_bounds__(kTeamThreads, kArchitecture >= 800 ? 3 : 2)
+
+/// The most blocks that launch_cooperative() uses for so many items, for sizing scratch memory.
+inline int team_blocks(int64_t items) {
+  return static_cast<int>(std::min<int64_t>(items / kItemsPerTeamBlock + 1, kMaxTeamBlocks));
+}
+
+/// The most blocks of a team, which leave at least a quarter of the device to other streams.
+///
+/// A team cannot start before all of its blocks find room at once. One that needed the whole device
+/// would wait for the end of any kernel on another stream, such as the all-reduce that runs beside
+/// a backward pass.
+template <auto kKernel>
+int largest_team(const Context& context, const char* name) {
+  static OncePerDevice known;
+  return known.get(context, [&] {
+    int per_processor = 0;
+    context.check(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_processor, kKernel, kTeamThreads, 0),
+        name);
+    const int processors = processor_count(context);
+    const int allowed = std::max(processors * per_processor * 3 / 4, 1);
+    // Blocks have equal shares of the work, so a team is fastest when it spreads evenly.
+    return allowed < processors ? allowed : std::min(allowed / processors, 2) * processors;
+  });
+}
+
+/// Launches a team of at least one block. `items` only sets its size: the kernel must share out its
+/// work among however many blocks it gets.
+template <auto kKernel, class... Arguments>
+void launch_cooperative(const Context& context, const char* name, int64_t items,
+                        Arguments... arguments) {
+  cudaLaunchAttribute attribute{.id = cudaLaunchAttributeCooperative, .val = {.cooperative = 1}};
+  cudaLaunchConfig_t config{};
+  config.gridDim = std::min(team_blocks(items), largest_team<kKernel>(context, name));
+  config.blockDim = kTeamThreads;
+  config.stream = context.stream();
+  config.attrs = &attribute;
+  config.numAttrs = 1;
+  cudaError_t status = cudaLaunchKernelEx(&config, kKernel, arguments...);
+  // A green context has only some of the device's multiprocessors.
+  while (status == cudaErrorCooperativeLaunchTooLarge && config.gridDim.x > 1) {
+    cudaGetLastError();
+    config.gridDim.x /= 2;
+    status = cudaLaunchKernelEx(&config, kKernel, arguments...);
+  }
+  context.check(status, name);
+}
 
 __device__ inline void grid_barrier() {
   cooperative_groups::this_grid().sync();
