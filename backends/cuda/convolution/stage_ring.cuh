@@ -63,7 +63,7 @@ struct StageRing {
     if (threadIdx.x == 0) {
       for (int stage = 0; stage < Math::kStages; ++stage) {
         filled(stage).set_up(kLoaderThreads + 1);  // The last arrival brings the weight.
-        emptied(stage).set_up(Math::kThreads / kWarpSize);
+        emptied(stage).set_up(Math::kThreads);
       }
       Barrier::publish();
     }

@@ -33,9 +33,10 @@ class TileMultiplier {
       ring_.filled(slot.stage).wait(slot.lap);
       return ring_.steps[slot.stage];
     };
+    // Every thread arrives. One for each warp would be no faster, and compute-sanitizer could not
+    // see that it stands for the others' reads of the step.
     const auto release = [&](int stage) {
-      __syncwarp();  // One lane's arrival stands for the reads of all.
-      if (lane_id() == 0 && stage >= 0) {
+      if (stage >= 0) {
         ring_.emptied(stage).arrive();
       }
     };
