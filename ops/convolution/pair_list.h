@@ -67,15 +67,18 @@ struct PairList {
             .end = offset + static_cast<int>((end - 1) / share_length()) + 1};
   }
 
- private:
-  static constexpr int kLargestStep = 1 << 30;
-  static constexpr int64_t kGrain = 64;
-
+  /// Where the pairs of `offset` start, within the list whatever `starts` holds.
   constexpr int64_t start(int offset) const {
     return std::min(std::max(starts[offset], int64_t{0}), capacity);
   }
 
+  /// The pairs of each share, which are a multiple of kGrain.
   constexpr int64_t share_length() const { return (start(volume) / shares / kGrain + 1) * kGrain; }
+
+  static constexpr int64_t kGrain = 128;
+
+ private:
+  static constexpr int kLargestStep = 1 << 30;
 };
 
 }  // namespace voxops

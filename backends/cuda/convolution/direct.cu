@@ -1,5 +1,6 @@
 #include <array>
 
+#include "convolution/dealt_steps.cuh"
 #include "convolution/direct.cuh"
 #include "convolution/direct.h"
 #include "convolution/partials.h"
@@ -58,6 +59,9 @@ class DirectGradient {
   /// The blocks that are to share a multiprocessor, which leaves a thread at least 64 registers.
   static constexpr int kBlocks = std::min(kBlocksPerProcessor, 1024 / kThreads);
 
+  static constexpr int kBatch = kLanes == 1 ? 4 : 8;  ///< a thread's pairs in a step
+  using Steps = DealtSteps<kBatch * kLines>;
+
   __device__ DirectGradient(const WeightGradient& gradient, int input, int column)
       : gradient_(gradient),
         features_(in_registers(static_cast<const T*>(gradient.features.data) +
@@ -65,18 +69,18 @@ class DirectGradient {
                                input)),
         grad_(in_registers(static_cast<const T*>(gradient.grad.data) + column)) {}
 
-  /// Sums the pairs `first`, `first` + kLines and so on, up to `end`. The rows that a pair names
-  /// can be loaded only after the pair, so each batch of pairs is loaded one turn ahead.
-  __device__ Sums sum(int64_t first, int64_t end) const {
+  /// Sums the pairs `line`, `line` + kLines and so on of each step. The rows that a pair names can
+  /// be loaded only after the pair, so each batch of pairs is loaded one step ahead.
+  __device__ Sums sum(Steps steps, int line) const {
     Sums sums{};
-    for (Batch pairs = pairs_from(first, end); first < end;) {
+    int remaining = steps.remaining();
+    for (Batch pairs = next_pairs(steps, line); remaining > 0; --remaining) {
       Factors factors[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         factors[i] = factors_of(pairs[i]);
       }
-      first += kBatch * kLines;
-      pairs = pairs_from(first, end);
+      pairs = next_pairs(steps, line);
 #pragma unroll
       for (const auto& [features, grad] : factors) {
 #pragma unroll
@@ -89,7 +93,6 @@ class DirectGradient {
   }
 
  private:
-  static constexpr int kBatch = kLanes == 1 ? 4 : 8;
   using Batch = std::array<Pair, kBatch>;
   using Values = Pack<T, kLanes>;
 
@@ -98,13 +101,15 @@ class DirectGradient {
     Values grad;
   };
 
-  /// A batch of pairs, with gaps in place of those from `end` on.
-  __device__ Batch pairs_from(int64_t first, int64_t end) const {
-    const Pair* pairs = gradient_.pairs.pairs + first;
+  /// This line's pairs of the next step, with gaps in place of those of other offsets.
+  __device__ Batch next_pairs(Steps& steps, int line) const {
+    const int64_t first = steps.next() + line;
     Batch batch;
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      batch[i] = i * kLines < end - first ? pairs[i * kLines] : Pair{.source = -1, .target = -1};
+      const int64_t place = first + i * kLines;
+      batch[i] =
+          steps.holds(place) ? gradient_.pairs.pairs[place] : Pair{.source = -1, .target = -1};
     }
     return batch;
   }
@@ -142,7 +147,10 @@ __global__ __launch_bounds__(Worker::kThreads, Worker::kBlocks) void direct_weig
   const bool exists = column < gradient.grad.pitch();
   const Worker mine(gradient, entry / partials.columns, column);
   gradient.pairs.for_each_of_share(blockIdx.y, [&](const PairList::Segment& segment) {
-    auto sums = mine.sum(segment.begin + line, exists ? segment.end : 0);
+    typename Worker::Sums sums{};
+    if (exists) {
+      sums = mine.sum({gradient.pairs, static_cast<int>(blockIdx.y), segment}, line);
+    }
     of_line[line][place] = sums;
     __syncthreads();
     if (line == 0) {

@@ -13,14 +13,14 @@ namespace voxops::cuda {
 namespace {
 
 constexpr WgmmaShape kWgmma64{
-    .tile = {.rows = 64, .columns = 64, .depth_bytes = 128, .stages = 3, .blocks = 4}};
+    .tile = {.rows = 64, .columns = 64, .depth_bytes = 256, .stages = 3, .blocks = 2}};
 constexpr WgmmaShape kWgmma128{
     .tile = {.rows = 128, .columns = 128, .depth_bytes = 128, .stages = 3, .blocks = 2}};
 constexpr WgmmaShape kWgmma256{
     .tile = {.rows = 128, .columns = 256, .depth_bytes = 128, .stages = 4, .blocks = 1}, .lag = 1};
 
 constexpr MmaShape kMma32{
-    .tile = {.rows = 32, .columns = 32, .depth_bytes = 128, .stages = 4, .blocks = 6},
+    .tile = {.rows = 32, .columns = 32, .depth_bytes = 256, .stages = 3, .blocks = 4},
     .warps_down = 2,
     .warps_across = 2};
 constexpr MmaShape kMma64{

@@ -3,6 +3,7 @@
 // The weight's gradient as a matrix product whose depth runs along the pairs of an offset. Both
 // operands are gathered, and no row is wasted.
 
+#include "convolution/dealt_steps.cuh"
 #include "convolution/partials.h"
 #include "convolution/tile.cuh"
 
@@ -70,18 +71,17 @@ __device__ void multiply_share(const WeightGradient& gradient, const Partials& p
 
   gradient.pairs.for_each_of_share(share, [&](const PairList::Segment& segment) {
     // A step's pairs are read one step early, so that its copies need not wait for them.
-    const Pair* next = gradient.pairs.pairs + segment.begin + my_row;
-    int64_t remaining = segment.end - segment.begin - my_row;
+    DealtSteps<Math::kDepth> steps(gradient.pairs, share, segment);
+    const int count = steps.remaining();
     Pair pairs[kPasses];
     const auto read_pairs = [&] {
       constexpr Pair kGap{.source = -1, .target = -1};
+      const int64_t first = steps.next() + my_row;
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        pairs[pass] =
-            pass * kRowsPerPass < remaining ? read_pair(next + pass * kRowsPerPass) : kGap;
+        const int64_t place = first + pass * kRowsPerPass;
+        pairs[pass] = steps.holds(place) ? read_pair(gradient.pairs.pairs + place) : kGap;
       }
-      next += Math::kDepth;
-      remaining -= Math::kDepth;
     };
     const auto fetch = [&](int number) {
       char* stage = dynamic_shared_memory() + number * Math::kStageBytes;
@@ -96,8 +96,7 @@ __device__ void multiply_share(const WeightGradient& gradient, const Partials& p
     };
     read_pairs();
     Math math;
-    run_pipeline(math, dynamic_shared_memory(),
-                 ceil_div<int64_t>(segment.end - segment.begin, Math::kDepth), fetch,
+    run_pipeline(math, dynamic_shared_memory(), count, fetch,
                  [](int /*stage*/) { return kAllBands; });
     math.store(static_cast<Real<T>*>(partials.data) + segment.number * partials.size() +
                    first_row * partials.pitch() + group * partials.columns + first_column,

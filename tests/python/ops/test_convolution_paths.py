@@ -103,6 +103,29 @@ def test_each_cuda_path(path, dtype, widths, cuda, force):
     check_masked(cuda, dtype, *widths, 20, operand_error)
 
 
+@pytest.mark.parametrize(
+    ("width", "groups"), [(24, 1), (64, 1), (96, 1), (256, 1), (16, 16), (6, 3)]
+)
+@pytest.mark.parametrize(("path", "dtype"), PRECISIONS, ids=str)
+def test_the_weights_gradient_takes_each_pair_once(path, dtype, width, groups, cuda, force):
+    """Many blocks share the full offsets, and several sparse ones lie in one block's share."""
+    force(path, dtype)
+    filled = torch.tensor([0.9, 0, 1e-4, 0.003, 1, 0.02, 0, 0.3, 1e-3], device=cuda)
+    for rows in (1, 129, 5000, 200_001):
+        # Few terms differ from 0, so the sums are whole numbers that bfloat16 holds exactly.
+        features = torch.randint(-1, 2, (rows, width), device=cuda).to(dtype)
+        grad = (torch.rand(rows, width, device=cuda) < 1000 / rows).to(dtype)
+        table = torch.randint(rows, (rows, 9), device=cuda, dtype=torch.int32)
+        table[torch.rand(rows, 9, device=cuda) >= filled] = -1
+        got = torch.ops.voxops._convolve_backward_weight(features, grad, groups, table, None)
+
+        padded = functional.pad(features.double(), (0, 0, 0, 1)).unflatten(1, (groups, -1))
+        by_group = grad.double().unflatten(1, (groups, -1))
+        for sums, sources in zip(got, table.T, strict=True):
+            wanted = torch.einsum("rgi,rgo->igo", padded[sources], by_group).flatten(1)
+            assert torch.equal(sums, wanted.to(dtype))
+
+
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
 @pytest.mark.parametrize(
     ("inputs", "outputs", "groups"),
@@ -167,7 +190,9 @@ def test_float32_stays_true_unless_torch_allows_tf32(cuda, monkeypatch):
         voxops.convolution_path(weight.half())
 
 
-@pytest.mark.parametrize(("path", "dtype"), PRECISIONS[::4], ids=str)
+@pytest.mark.parametrize(
+    ("path", "dtype"), [*zip(("fma", "mma", "wgmma"), FLOATS[:3], strict=True)], ids=str
+)
 def test_each_path_repeats_bit_for_bit(path, dtype, cuda, force):
     force(path, dtype)
     cells = torch.randint(0, 40, (60_000, 4), device=cuda) // torch.tensor([20, 1, 1, 1]).cuda()
