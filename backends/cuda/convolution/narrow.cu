@@ -17,6 +17,7 @@
 #include "convolution/narrow.h"
 #include "convolution/operands.h"
 #include "convolution/output.cuh"
+#include "support/warp.cuh"
 
 namespace voxops::cuda {
 namespace {
@@ -69,6 +70,8 @@ __global__ void pack_fragments(Weight weight, uint16_t* packed) {
 
 struct NarrowProduct : GatherProduct {
   const Fragment* packed_weight;
+  /// Of the features. A kernel that worked it out itself would do so again for each load.
+  uint32_t row_bytes;
   bool in_packs;  ///< see moves_in_packs()
 };
 
@@ -84,7 +87,7 @@ class NarrowWarp {
   /// The band's sources at one offset, in shared memory.
   struct Sources {
     Pack<uint32_t, kBandRows> of_row;
-    uint32_t padding[4];  ///< spreads the lanes' stores over the banks
+    int offset;  ///< With the padding after it, it also spreads the lanes' stores over the banks.
   };
 
   /// This lane's piece of its quad's row in each octet.
@@ -116,25 +119,29 @@ class NarrowWarp {
       return;
     }
     for (int first = 0; first < product_.weight.volume; first += kWarpSize) {
-      const unsigned offsets = load_sources(first);
+      const int count = load_sources(first);
       wait_for_overlapped_kernel();
       let_next_kernel_overlap();
-      multiply_round(first, offsets);
+      multiply_round(count);
     }
     write_outputs();
   }
 
  private:
-  static constexpr int round_offsets(int volume) { return std::min(volume, int{kWarpSize}); }
+  /// The room for a round's offsets, which are read in whole batches.
+  static constexpr int round_offsets(int volume) {
+    return ceil_div(std::min(volume, int{kWarpSize}), kBatch) * kBatch;
+  }
 
   __device__ static int quad() { return lane_id() / kQuadLanes; }
   __device__ static int member() { return lane_id() % kQuadLanes; }
 
-  /// Fills `sources_` for the round from `first_offset` on, and returns a bit for each of its
-  /// offsets at which the band has a source.
-  __device__ unsigned load_sources(int first_offset) const {
+  /// Lists in `sources_` those offsets of the round from `first_offset` on at which the band has a
+  /// source, and returns their number.
+  __device__ int load_sources(int first_offset) const {
     // A place with no row and a lane with no offset look up valid ones, whose results go unused. A
-    // branch would keep the loads from being in flight together.
+    // branch would keep the loads from being in flight together. An entry is read only once, so the
+    // caches need not keep it.
     const int volume = product_.weight.volume;
     const bool has_offset = first_offset + lane_id() < volume;
     const int32_t* column =
@@ -144,52 +151,57 @@ class NarrowWarp {
     uint32_t lowest = UINT32_MAX;
 #pragma unroll
     for (int i = 0; i < kBandRows; ++i) {
-      sources.lane[i] = column[uint64_t{__shfl_sync(kFullWarp, row, i)} * uint32_t(volume)];
+      sources.lane[i] =
+          __ldcs(column + uint64_t{__shfl_sync(kFullWarp, row, i)} * uint32_t(volume));
       lowest = min(lowest, sources.lane[i]);
     }
+    const bool is_listed = has_offset && lowest < product_.features.count;
+    const unsigned listed = __ballot_sync(kFullWarp, is_listed);
     __syncwarp();
-    if (has_offset) {
-      sources_[lane_id()].of_row = sources;
+    if (is_listed) {
+      Sources& mine = sources_[__popc(listed & lanes_below())];
+      mine.of_row = sources;
+      mine.offset = first_offset + lane_id();
     }
     __syncwarp();
-    return __ballot_sync(kFullWarp, has_offset && lowest < product_.features.count);
+    return __popc(listed);
   }
 
-  /// Adds the products of a round's `offsets`, from the lowest up.
-  __device__ void multiply_round(int first_offset, unsigned offsets) {
+  /// Adds the products of the `count` offsets that are listed, from the lowest up.
+  __device__ void multiply_round(int count) {
     const GroupedRows& features = product_.features;
     const int channel = member() * sizeof(Piece) / sizeof(T);
     const char* my_piece =
         in_registers(static_cast<const char*>(features.data) + channel * sizeof(T));
-    const uint32_t row_bytes = features.pitch() * sizeof(T);
     // A piece beyond the end of a row is a gap in every row.
     const uint32_t rows = channel < features.group_pitch ? features.count : 0;
 
-    while (offsets != 0) {
+    for (int first = 0; first < count; first += kBatch) {
       Pieces batch[kBatch] = {};
-      unsigned ahead = offsets;
 #pragma unroll
-      for (Pieces& pieces : batch) {
-        const auto sources = reinterpret_cast<const Pack<uint32_t, kOctets>*>(
-            sources_ + max(__ffs(ahead) - 1, 0))[quad()];
+      for (int i = 0; i < kBatch; ++i) {
+        const auto sources =
+            reinterpret_cast<const Pack<uint32_t, kOctets>*>(sources_ + first + i)[quad()];
 #pragma unroll
         for (int octet = 0; octet < kOctets; ++octet) {
-          if (const uint32_t source = sources.lane[octet]; ahead != 0 && source < rows) {
-            pieces[octet] =
-                *reinterpret_cast<const Piece*>(my_piece + uint64_t{source} * row_bytes);
+          if (const uint32_t source = sources.lane[octet]; first + i < count && source < rows) {
+            batch[i][octet] = load_piece(my_piece + uint64_t{source} * product_.row_bytes);
           }
         }
-        ahead &= ahead - 1;
       }
+      __syncwarp();  // It keeps the compiler from putting loads after the first product.
 #pragma unroll
-      for (const Pieces& pieces : batch) {
-        if (offsets == 0) {
-          break;
-        }
-        multiply(first_offset + __ffs(offsets) - 1, pieces);
-        offsets &= offsets - 1;
+      for (int i = 0; i < kBatch && first + i < count; ++i) {
+        multiply(sources_[first + i].offset, batch[i]);
       }
     }
+  }
+
+  /// The features go past the L1 cache, where they would push out the weight.
+  __device__ static Piece load_piece(const char* address) {
+    using Vector = std::conditional_t<sizeof(Piece) == 16, uint4, uint2>;
+    const Vector words = __ldcg(reinterpret_cast<const Vector*>(address));
+    return reinterpret_cast<const Piece&>(words);
   }
 
   __device__ void multiply(int offset, const Pieces& pieces) {
@@ -255,7 +267,7 @@ class NarrowWarp {
       if (product_.in_packs) {
         store_pack<T>(output, start_of(rows[i]), sums, residuals[i]);
       } else {
-        store_outputs<T>(output, rows[i], start_of(rows[i]), sums, remaining, false);
+        store_outputs<T>(output, rows[i], start_of(rows[i]), sums, remaining, /*in_packs=*/false);
       }
     }
   }
@@ -294,6 +306,7 @@ void launch_narrow_of(Context& context, const GatherProduct& product) {
   narrow.packed_weight = static_cast<const Fragment*>(
       packed != nullptr ? packed
                         : pack_narrow_weight(context, product.weight, from_scratch(context)));
+  narrow.row_bytes = product.features.pitch() * sizeof(T);
   narrow.in_packs = moves_in_packs<T>(product.output, product.output.channels);
   if (counts.strips == 1 && counts.slices == 1) {
     launch_warps<NarrowWarp<T, 1, 1>>(context, narrow);
