@@ -1,28 +1,19 @@
 #include <cub/warp/warp_scan.cuh>
 
-#include "convolution/plans.h"
+#include "convolution/table_runs.cuh"
 #include "support/team.cuh"
 
 namespace voxops::cuda {
 namespace {
 
-/// Calls use(row, source) for each pair of `offset` in the warp's share of rows, in order. With an
-/// offset for each lane, the warp reads whole rows.
+/// Calls use(row, source) for each pair of `offset` in the warp's share of rows, in order.
 template <class Use>
 __device__ void for_each_pair(const NeighborTable& table, int offset, const Use& use) {
   const WarpShare share(table.rows);
   for (int first = share.begin; first < share.end; first += kWarpSize) {
-    int32_t sources[kWarpSize];
-#pragma unroll
-    for (int i = 0; i < kWarpSize; ++i) {
-      sources[i] = table.at(first + i, offset);
-    }
-#pragma unroll
-    for (int i = 0; i < kWarpSize; ++i) {
-      if (sources[i] >= 0) {
-        use(first + i, sources[i]);
-      }
-    }
+    RunColumn(table, first, offset).for_each_source([&](int i, int32_t source) {
+      use(first + i, source);
+    });
   }
 }
 

@@ -1,36 +1,43 @@
-#include "convolution/plans.h"
+#include "convolution/table_runs.cuh"
 #include "support/radix_sort.cuh"
 
 namespace voxops::cuda {
 namespace {
 
-/// Stores as each row's key its mask, which has a bit for each offset at which the row has a
-/// neighbour. Above 32 offsets, neighbouring ones share a bit. Lane i returns how many rows of the
-/// warp's share have bit i.
-__device__ int find_masks(const NeighborTable& table, KeyedRow* items) {
+// A row's *mask* has a bit for each offset at which it has a neighbour. Above 32 offsets,
+// neighbouring ones share a bit. A *plane* is a word that holds one bit of each mask of a run.
+
+/// Stores the planes of the warp's share, each run's in the place of its rows. Lane i returns how
+/// many rows of the share have bit i.
+__device__ int find_planes(const NeighborTable& table, uint32_t* planes) {
   const int per_bit = ceil_div(table.volume, kWarpSize);
+  const int end_offset = min((lane_id() + 1) * per_bit, table.volume);
   const WarpShare share(table.rows);
   int count = 0;
   for (int first = share.begin; first < share.end; first += kWarpSize) {
-    unsigned rows_with_my_bit = 0;
-    for (int offset = lane_id() * per_bit; offset < (lane_id() + 1) * per_bit; ++offset) {
-#pragma unroll
-      for (int i = 0; i < kWarpSize; ++i) {
-        rows_with_my_bit |= unsigned{table.at(first + i, offset) >= 0} << i;
-      }
+    uint32_t plane = 0;
+    for (int offset = lane_id() * per_bit; offset < end_offset; ++offset) {
+      RunColumn(table, first, offset).for_each_source([&](int i, int32_t /*source*/) {
+        plane |= 1U << i;
+      });
     }
-    count += __popc(rows_with_my_bit);
-    unsigned mask = 0;
-#pragma unroll
-    for (int i = 0; i < kWarpSize; ++i) {
-      const unsigned of_row = __ballot_sync(kFullWarp, rows_with_my_bit >> i & 1);
-      mask = i == lane_id() ? of_row : mask;
-    }
-    if (const int row = first + lane_id(); row < share.end) {
-      items[row] = {.key = mask, .row = row};
-    }
+    planes[first + lane_id()] = plane;
+    count += __popc(plane);
   }
   return count;
+}
+
+/// Bit j of lane i's result is bit i of lane j's word. Each step swaps two quarters of every
+/// square.
+__device__ uint32_t transposed(uint32_t word) {
+  uint32_t low_halves = 0x0000FFFF;
+#pragma unroll
+  for (int side = kWarpSize / 2; side > 0; side /= 2, low_halves ^= low_halves << side) {
+    const uint32_t theirs = __shfl_xor_sync(kFullWarp, word, side);
+    word = (lane_id() & side) == 0 ? (word & low_halves) | (theirs & low_halves) << side
+                                   : (word & ~low_halves) | (theirs & ~low_halves) >> side;
+  }
+  return word;
 }
 
 /// The place of `code` in the Gray sequence, in which neighbouring codes differ in one bit.
@@ -44,8 +51,8 @@ __device__ unsigned gray_rank(unsigned code) {
 
 /// Sorts by the masks' rank in Gray order, with the rarest offset as the top bit. On real scans a
 /// tile then holds less than half the gaps that it has in the order of the coordinates.
-VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int* block_counts,
-                                   int32_t* order) {
+VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, uint32_t* planes,
+                                   int* block_counts, int32_t* order) {
   __shared__ int counts[kWarpSize];
   __shared__ int totals[kWarpSize];
   if (warp_id() == 0) {
@@ -53,7 +60,7 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int*
     totals[lane_id()] = 0;
   }
   __syncthreads();
-  atomicAdd(counts + lane_id(), find_masks(table, sorter.items()));
+  atomicAdd(counts + lane_id(), find_planes(table, planes));
   __syncthreads();
   if (warp_id() == 0) {
     block_counts[blockIdx.x * kWarpSize + lane_id()] = counts[lane_id()];
@@ -67,43 +74,43 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, int*
   atomicAdd(totals + lane_id(), sum);
   __syncthreads();
 
-  // A bit that all rows or none have needs no place in the key.
-  const auto varies = [&](int bit) { return totals[bit] > 0 && totals[bit] < table.rows; };
-  const int bits = __popc(__ballot_sync(kFullWarp, varies(lane_id())));
-  // Lane i finds the place of bit i in the key: above every bit that more rows have.
-  int commoner = 0;
+  // Lane i finds the place of bit i in the key: above every bit that more rows have. A bit that all
+  // rows or none have needs no place, and goes above those that are sorted by.
+  const int total = totals[lane_id()];
+  const bool varies = total > 0 && total < table.rows;
+  const int bits = __popc(__ballot_sync(kFullWarp, varies));
+  const int weight = varies ? total : 0;
+  int place = 0;
+#pragma unroll
   for (int bit = 0; bit < kWarpSize; ++bit) {
-    const int lead = totals[bit] - totals[lane_id()];
-    commoner += varies(bit) && (lead > 0 || (lead == 0 && bit < lane_id()));
+    place += __shfl_sync(kFullWarp, weight, bit) + int{bit < lane_id()} > weight;
   }
-  const unsigned my_place = varies(lane_id()) ? 1U << commoner : 0;
+  // Lane i holds the plane for place i.
+  const int my_bit = __ffs(transposed(1U << place)) - 1;
 
   KeyedRow* items = sorter.items();
-  const auto load_mask = [&](int row) { return items[row].key; };
-  const auto store_key = [&](int row, bool exists, unsigned mask) {
-    unsigned rearranged = 0;
-#pragma unroll
-    for (int bit = 0; bit < kWarpSize; ++bit) {
-      const unsigned place = __shfl_sync(kFullWarp, my_place, bit);
-      rearranged |= (mask >> bit & 1) != 0 ? place : 0;
-    }
+  const WarpShare share(table.rows);
+#pragma unroll 4
+  for (int first = share.begin; first < share.end; first += kWarpSize) {
+    const uint32_t plane = __shfl_sync(kFullWarp, planes[first + lane_id()], my_bit);
+    const uint32_t mask = transposed(lane_id() < bits ? plane : 0);
     // The complement reverses the order, so that rows with the rare offsets come first. They have
     // the most neighbours, and the longest tiles should start first.
-    if (exists) {
-      items[row].key = ~gray_rank(rearranged);
+    if (const int row = first + lane_id(); row < share.end) {
+      items[row] = {.key = ~gray_rank(mask), .row = row};
     }
-  };
-  WarpShare(table.rows).for_each_converged(load_mask, store_key);
+  }
   sorter.sort(bits);
-  WarpShare(table.rows).for_each([&](int place) { order[place] = sorter.items()[place].row; });
+  share.for_each([&](int at) { order[at] = sorter.items()[at].row; });
 }
 
 }  // namespace
 
 void launch_order_rows(Context& context, const NeighborTable& table, int32_t* order) {
-  launch_cooperative<order_rows>(
-      context, "order_rows", table.rows, table, RadixSorter(context, table.rows),
-      std::get<0>(context.scratch<int>(kMaxTeamBlocks * kWarpSize)), order);
+  const auto [planes, block_counts] = context.scratch<uint32_t, int>(
+      ceil_div(table.rows, kWarpSize) * kWarpSize, kMaxTeamBlocks * kWarpSize);
+  launch_cooperative<order_rows>(context, "order_rows", table.rows, table,
+                                 RadixSorter(context, table.rows), planes, block_counts, order);
 }
 
 }  // namespace voxops::cuda

@@ -9,13 +9,6 @@ struct NeighborTable {
   int rows;
   int volume;
   int sources;  ///< the rows that entries refer to; an entry outside them is a gap
-
-  /// The entry, or -1 for a gap or a place outside the table.
-  constexpr int32_t at(int row, int offset) const {
-    const int32_t entry =
-        row < rows && offset < volume ? entries[int64_t{row} * volume + offset] : -1;
-    return static_cast<unsigned>(entry) < static_cast<unsigned>(sources) ? entry : -1;
-  }
 };
 
 /// Writes the rows in an order that brings together those with neighbours at the same offsets, and
