@@ -19,7 +19,7 @@ struct WordMatrix {
 struct DistinctOutputs {
   int64_t* index;    ///< [distinct rows]: where each first occurs
   int64_t* inverse;  ///< [rows]: each row's place among the distinct ones
-  void* rows;        ///< the distinct rows themselves, or null if they are not wanted
+  void* rows;        ///< the distinct rows, aligned to 16 bytes, or null if they are not wanted
 };
 
 /// Allocates the outputs. It is called with the number of distinct rows, once that is known.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "support/dtypes.cuh"
 #include "support/flag_ranks.cuh"
 #include "voxops/ops/quantize/row_hash.h"
@@ -20,7 +22,9 @@ struct WordRows {
 /// Numbers the distinct rows of a matrix by first occurrence, in a cooperative kernel.
 ///
 /// An open-addressing table keeps the lowest row of each value. Slots hold row numbers and rows are
-/// compared in place, so any width and any value work, and no schedule changes the result.
+/// compared in place, so any width and any value work, and no schedule changes the result. The
+/// bits above the row hold a tag from the hash, so a slot with another value rarely costs a
+/// comparison.
 class RowNumbering {
  public:
   static constexpr int kSkipped = -1;
@@ -31,7 +35,9 @@ class RowNumbering {
 
   /// `slot_count` is a multiple of 4 above `rows`, and at most 2^31.
   RowNumbering(Context& context, int rows, uint32_t slot_count)
-      : rows_(rows), slot_count_(slot_count) {
+      : rows_(rows),
+        row_mask_(std::bit_ceil(static_cast<uint32_t>(rows) + 1) - 1),
+        slot_count_(slot_count) {
     std::tie(slots_, first_, ranks_.words, ranks_.block_totals) =
         context.scratch<uint32_t, int, FlagRanks::Word, int>(
             slot_count, rows, FlagRanks::words_for(rows + 1), kMaxTeamBlocks);
@@ -83,7 +89,7 @@ class RowNumbering {
       if (row == rows_ || first_[row] == kSkipped) {
         return false;
       }
-      const int first = static_cast<int>(slots_[first_[row]]);
+      const int first = row_in(slots_[first_[row]]);
       first_[row] = first;
       return first == row;
     });
@@ -131,28 +137,33 @@ class RowNumbering {
 
   template <class Rows>
   __device__ int insert(const Rows& rows, int row) const {
+    const uint64_t hashed = hash(rows, row);
+    const uint32_t entry = (static_cast<uint32_t>(hashed) & ~row_mask_) | row;
     // The upper half of the product scales the hash to [0, slot_count_).
-    for (uint32_t slot = __umulhi(static_cast<uint32_t>(hash(rows, row) >> 32), slot_count_);;
+    for (uint32_t slot = __umulhi(static_cast<uint32_t>(hashed >> 32), slot_count_);;
          slot = slot + 1 < slot_count_ ? slot + 1 : 0) {
       // A plain load comes first, so that the many points of one voxel do not queue up on an
       // atomic.
       uint32_t seen = __ldcg(slots_ + slot);
       if (seen == kEmpty) {
-        seen = atomicCAS(slots_ + slot, kEmpty, row);
+        seen = atomicCAS(slots_ + slot, kEmpty, entry);
       }
       if (seen == kEmpty) {
         return static_cast<int>(slot);
       }
-      if (equal(rows, static_cast<int>(seen), row)) {
-        if (row < static_cast<int>(seen)) {
-          atomicMin(slots_ + slot, row);
+      if ((seen ^ entry) <= row_mask_ && equal(rows, row_in(seen), row)) {
+        if (entry < seen) {
+          atomicMin(slots_ + slot, entry);
         }
         return static_cast<int>(slot);
       }
     }
   }
 
+  __device__ int row_in(uint32_t entry) const { return static_cast<int>(entry & row_mask_); }
+
   int rows_;
+  uint32_t row_mask_;  ///< the bits of an entry that hold its row, which never sets them all
   uint32_t slot_count_;
   uint32_t* slots_;
   int* first_;  ///< each row's slot while the table is being filled, and then its first_of()
