@@ -33,15 +33,20 @@ class CoordinateTable {
         slot_mask_((1U << slot_bits_for(rows)) - 1),
         row_mask_(static_cast<uint32_t>((int64_t{1} << hash_table_bits(rows + 1)) - 1)) {}
 
+  constexpr const int32_t* coords() const { return coords_; }
   constexpr int64_t columns() const { return columns_; }
 
   /// Where the search starts for the row whose columns `at` gives.
   template <class At>
   constexpr Probe probe(At at) const {
+    // The columns are the coefficients of a polynomial. With a constant width its powers are
+    // constants too, and the terms are independent of each other.
     uint64_t hash = 0;
-    for (int column = 0; column < columns(); ++column) {
+    uint64_t power = 1;
+    for (auto column = static_cast<int>(columns()) - 1; column >= 0; --column) {
       const auto value = static_cast<uint32_t>(at(column));
-      hash = (hash + (column == 1 ? value / kRun : value)) * 0x9E3779B97F4A7C15ULL;
+      power *= 0x9E3779B97F4A7C15ULL;
+      hash += (column == 1 ? value / kRun : value) * power;
     }
     hash = (hash ^ (hash >> 32)) * 0xD6E8FEB86659FD93ULL;
     const uint32_t place = static_cast<uint32_t>(at(1)) % kRun;

@@ -3,7 +3,6 @@
 #include "coordinates/expand.h"
 #include "support/counted.h"
 #include "support/distinct_tensors.h"
-#include "support/upload.h"
 #include "voxops/ops/coordinates/coordinate_table.h"
 #include "voxops/ops/coordinates/coordinates_impl.h"
 #include "voxops/ops/counted/counted_impl.h"
@@ -127,8 +126,7 @@ Tensor search_rows(const Tensor& coords, at::TensorList plan, const Tensor& quer
   launch_neighbor_search(context, hashed(coords, all_rows_of(coords), plan[0]),
                          {.queries = queries.const_data_ptr<int32_t>(),
                           .query_rows = query_rows,
-                          .offsets = upload(context, offsets),
-                          .volume = volume,
+                          .offsets = offsets,
                           .neighbors = neighbors.mutable_data_ptr<int32_t>()});
   return neighbors;
 }

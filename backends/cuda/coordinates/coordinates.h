@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "support/distinct_rows.h"
 #include "voxops/ops/coordinates/column_steps.h"
 
@@ -22,19 +24,18 @@ struct HashedRows {
 /// Fills the slots. The rows must be distinct.
 void launch_build_table(Context& context, const HashedRows& table);
 
-/// The queries of neighbor_search_impl, its offsets and its result, all on the device.
+/// The queries of neighbor_search_impl, its offsets and its result.
 struct NeighborSearch {
   const int32_t* queries;  ///< [query_rows.capacity, 1 + D]
   LiveRows query_rows;
-  const int32_t* offsets;  ///< [volume, D]
-  int volume;
-  int32_t* neighbors;  ///< [query_rows.capacity, volume]
+  std::span<const int32_t> offsets;  ///< [volume, D], on the host
+  int32_t* neighbors;                ///< [query_rows.capacity, volume]
 };
 
 /// Writes the row of `table` that each query meets at each offset, or -1. Queries that are not live
 /// get only gaps.
 void launch_neighbor_search(Context& context, const HashedRows& table,
-                            const NeighborSearch& arguments);
+                            const NeighborSearch& search);
 
 /// The table and the result of reverse_neighbors_impl.
 struct ReverseArguments {

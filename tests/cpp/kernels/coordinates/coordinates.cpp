@@ -33,6 +33,8 @@ TEST(NeighborSearch, MatchesAMapInAnyDimension) {
           expected.push_back(row_at.contains(wanted) ? row_at.at(wanted)[0] : -1);
         }
         EXPECT_EQ(ints(search(coords, queries, offsets)), expected);
+        EXPECT_EQ(ints(search(unaligned(coords), queries, offsets)), expected);
+        EXPECT_EQ(ints(search(coords, unaligned(queries), offsets)), expected);
       }
     }
   }
@@ -42,6 +44,18 @@ TEST(NeighborSearch, DoesNotWrapRound) {
   const at::Tensor coords = make({0, INT32_MAX, 0, INT32_MIN}, at::kInt, 2);
   EXPECT_EQ(ints(search(coords, coords, make({-1, 0, 1}, at::kInt, 1))),
             (Ints{-1, 0, -1, -1, 1, -1}));
+}
+
+TEST(NeighborSearch, DoesNotWrapRoundOnAnyOfThreeAxes) {
+  constexpr int64_t kCopies = 500;  // A kernel may search the last few queries in another way.
+  for (const int64_t axis : {0, 1, 2}) {
+    const at::Tensor along = make({0, 1, 2}, at::kInt).eq(axis).to(at::kInt);
+    const at::Tensor coords = make(Reals(8, 0), at::kInt, 4);
+    coords.select(1, 1 + axis).copy_(make({INT32_MAX, INT32_MIN}, at::kInt));
+    EXPECT_EQ(
+        ints(search(coords, coords.repeat({kCopies, 1}), make({-1, 0, 1}, at::kInt, 1).mul(along))),
+        ints(make({-1, 0, -1, -1, 1, -1}, at::kInt).repeat({kCopies})));
+  }
 }
 
 TEST(DistinctCoordinates, CopiesTheFirstOfEach) {
