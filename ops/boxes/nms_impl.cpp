@@ -108,9 +108,9 @@ std::tuple<Tensor, Tensor> default_suppress_boxes(const Tensor& boxes, const Ten
 
 }  // namespace
 
-std::tuple<Tensor, Tensor> order_by_sorting(const Tensor& scores,
-                                            const std::optional<Tensor>& offsets,
-                                            std::optional<double> threshold) {
+std::tuple<Tensor, Tensor> detail::order_by_sorting(const Tensor& scores,
+                                                    const std::optional<Tensor>& offsets,
+                                                    std::optional<double> threshold) {
   Tensor order = scores.argsort(/*stable=*/true, 0, /*descending=*/true);
   if (offsets) {
     const Tensor samples =
@@ -121,7 +121,7 @@ std::tuple<Tensor, Tensor> order_by_sorting(const Tensor& scores,
   return {order, threshold ? scores.gt(*threshold) : scores.eq(scores)};
 }
 
-VOXOPS_DEFINE_IMPL(order_by_score_impl, order_by_sorting);
+VOXOPS_DEFINE_IMPL(order_by_score_impl, detail::order_by_sorting);
 VOXOPS_DEFINE_IMPL(suppress_boxes_impl, default_suppress_boxes);
 
 }  // namespace voxops

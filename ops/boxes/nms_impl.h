@@ -26,10 +26,14 @@ VOXOPS_API extern DeviceTable<std::tuple<at::Tensor, at::Tensor>(
     std::optional<double> threshold)>
     order_by_score_impl;
 
+namespace detail {
+
 /// The default of order_by_score_impl, for a kernel that is faster only on some sizes.
 VOXOPS_API std::tuple<at::Tensor, at::Tensor> order_by_sorting(
     const at::Tensor& scores, const std::optional<at::Tensor>& offsets,
     std::optional<double> threshold);
+
+}  // namespace detail
 
 /// Greedy suppression. It visits each sample's eligible boxes in turn, and keeps one unless
 /// box_math::iou(earlier, it) exceeds `iou_threshold` for an earlier one of its class that was

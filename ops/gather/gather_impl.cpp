@@ -4,6 +4,7 @@
 
 #include "voxops/ops/common/gather.h"
 #include "voxops/ops/common/precision.h"
+#include "voxops/ops/gather/gather_tensors.h"
 
 namespace voxops::gathering {
 namespace {

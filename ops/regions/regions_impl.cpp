@@ -11,6 +11,7 @@
 #include "voxops/ops/common/pair_chunks.h"
 #include "voxops/ops/common/precision.h"
 #include "voxops/ops/common/tracing.h"
+#include "voxops/ops/regions/scene_tensors.h"
 #include "voxops/ops/scatter/grouping_impl.h"
 #include "voxops/ops/scatter/scatter_impl.h"
 

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "voxops/ops/gather/gather_impl.h"
+#include "voxops/ops/gather/gather_tensors.h"
 
 namespace voxops::cpu {
 

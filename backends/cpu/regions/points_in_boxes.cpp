@@ -2,7 +2,7 @@
 
 #include "regions/meet_tiles.h"
 #include "support/memory.h"
-#include "voxops/ops/regions/regions_impl.h"
+#include "voxops/ops/regions/scene_tensors.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cpu {

@@ -7,7 +7,7 @@
 #include "regions/scene_team.h"
 #include "regions/tiled_scene.h"
 #include "support/memory.h"
-#include "voxops/ops/regions/regions_impl.h"
+#include "voxops/ops/regions/scene_tensors.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cpu {

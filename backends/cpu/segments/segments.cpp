@@ -6,7 +6,7 @@
 #include "support/memory.h"
 #include "support/parallel.h"
 #include "support/threaded.h"
-#include "voxops/ops/segments/segments_impl.h"
+#include "voxops/ops/segments/segment_tensors.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cpu {

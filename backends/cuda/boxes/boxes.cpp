@@ -60,7 +60,7 @@ std::tuple<Tensor, Tensor> order_by_score(const Tensor& scores,
   // Counting saves a sort's launches, but its work grows with the square of the rows.
   constexpr int64_t kMostToCount = 16384;
   if (scores.size(0) > kMostToCount) {
-    return order_by_sorting(scores, offsets, threshold);
+    return detail::order_by_sorting(scores, offsets, threshold);
   }
   Context context;
   const Tensor order = allocate(scores.sizes(), at::kLong);

@@ -5,7 +5,7 @@
 #include "segments/segments.h"
 #include "support/fill.h"
 #include "support/tensors.h"
-#include "voxops/ops/gather/gather_impl.h"
+#include "voxops/ops/gather/gather_tensors.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cuda {

@@ -1,7 +1,7 @@
 #include "regions/regions.h"
 
 #include "support/tensors.h"
-#include "voxops/ops/regions/regions_impl.h"
+#include "voxops/ops/regions/scene_tensors.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cuda {

@@ -3,7 +3,7 @@
 #include "segments/segments.h"
 
 #include "support/tensors.h"
-#include "voxops/ops/segments/segments_impl.h"
+#include "voxops/ops/segments/segment_tensors.h"
 #include "voxops/registry/registration.h"
 
 namespace voxops::cuda {
