@@ -16,10 +16,12 @@ CHECK_STAND_IN = """
 import sys, voxops
 from voxops.__main__ import main
 module, *families = sys.argv[1:]
-vendor = voxops.load_backend(module, device="sim")
+loads = ["--load", "sim_runtime", "--load", module, "--load", "portable"]
+command = ["conformance", "--device", "sim", *loads, "--strict", "--only"]
+status = max(main([*command, f"{family}/*"]) for family in families)
+vendor = voxops.load_backend(module)
 assert set(vendor.slots) == {("sim", impl) for impl in vendor.impls} != set(), vendor
-command = ["conformance", "--device", "sim", "--load", "portable", "--strict", "--only"]
-sys.exit(max(main([*command, f"{family}/*"]) for family in families))
+sys.exit(status)
 """
 
 

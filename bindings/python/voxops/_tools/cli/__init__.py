@@ -29,8 +29,9 @@ def open_device(name: str, backends: Sequence[str] = ()) -> torch.device:
     kind, known = name.partition(":")[0], voxops.backends()
     try:
         for backend in backends or {kind} & known.keys():
-            any_device = backend in known and known[backend].any_device
-            voxops.load_backend(backend, kind if any_device else None)
+            # Whether a module from elsewhere serves any device is known only once it is loaded.
+            found = known.get(backend) or voxops.load_backend(backend)
+            voxops.load_backend(backend, kind if found.any_device else None)
         return torch.empty(0, device=name).device
     except (RuntimeError, ValueError, AssertionError, ImportError) as error:
         raise UsageError(f"cannot use --device {name}: {str(error).splitlines()[0]}") from error
