@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(voxops VERSION 0.1.0 LANGUAGES CXX)
+project(voxops VERSION 0.2.0 LANGUAGES CXX)
 
 option(VOXOPS_BUILD_PYTHON "Build the Python extension" OFF)
 option(VOXOPS_BUILD_TESTS "Build the GoogleTest binaries and the C++ benchmarks" OFF)

@@ -1,4 +1,4 @@
-"""record.py DIRECTORY: write the record of the installed voxops. It never overwrites one."""
+"""record.py DIRECTORY: write the record of the installed voxops. It never changes a sealed one."""
 
 import importlib
 import inspect
@@ -45,13 +45,16 @@ def pickled_names():
     return sorted(names | names_of_loaded_modules())
 
 
-def impl_signatures(include, headers):
-    """C++ that compiles only while every header exists and every `_impl` has its type."""
+def impl_signatures(include, headers, recorded):
+    """C++ that compiles only while every header exists and every `_impl` has its type. It leaves
+    out the `_impl`s that the C++ text `recorded` already checks."""
     text = "".join((include / header).read_text() for header in headers)
     aliases = dict(re.findall(r"using (TablePlanner|HardVoxelizeForward) =\s(.*?);", text, re.S))
-    lines = ["// The installed headers, and the type of each `_impl`.", ""]
+    lines = ["// The installed headers, and the type of each new `_impl`.", ""]
     lines += [*(f"#include <{header}>" for header in headers), "", "namespace voxops {", ""]
     for kind, name in re.findall(r"^VOXOPS_API extern ([^;]*?)\s+(\w+_impl);", text, re.M):
+        if f"decltype({name})" in recorded:
+            continue
         for alias, meaning in aliases.items():
             kind = kind.replace(alias, meaning)
         lines.append(f"static_assert(std::is_same_v<decltype({name}), {' '.join(kind.split())}>);")
@@ -59,6 +62,10 @@ def impl_signatures(include, headers):
 
 
 def record(directory):
+    if (directory / "SHA256SUMS").exists():
+        sys.exit(f"{directory} is sealed")
+    earlier = [sums.parent / "impls.cpp" for sums in Path(__file__).parent.glob("*/SHA256SUMS")]
+    recorded = "".join(path.read_text() for path in earlier)
     parts = {"pickled_names.txt": pickled_names()}
 
     # These import the adapters, so they must come after pickled_names().
@@ -67,8 +74,8 @@ def record(directory):
     from stored_programs import store_programs
 
     parts |= {file: describe() for file, describe in interface.PARTS.items()}
-    parts["impls.cpp"] = impl_signatures(interface.INCLUDE, interface.headers())
-    directory.mkdir()
+    parts["impls.cpp"] = impl_signatures(interface.INCLUDE, interface.headers(), recorded)
+    directory.mkdir(exist_ok=True)
     for file, lines in parts.items():
         (directory / file).write_text("\n".join(lines) + "\n")
     torch.save(stored_objects(), directory / "objects.pt")
