@@ -49,6 +49,10 @@ __device__ unsigned gray_rank(unsigned code) {
   return code;
 }
 
+/// A large table is sorted in parts. Its tiles then have a few more gaps, but those that run
+/// together read the features of one part, and find more of them in the L2 cache.
+constexpr int kMostRowsPerPart = 400'000;
+
 /// Sorts by the masks' rank in Gray order, with the rarest offset as the top bit. On real scans a
 /// tile then holds less than half the gaps that it has in the order of the coordinates.
 VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, uint32_t* planes,
@@ -100,7 +104,8 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, uint
       items[row] = {.key = ~gray_rank(mask), .row = row};
     }
   }
-  sorter.sort(bits);
+  const int parts = ceil_div(table.rows, kMostRowsPerPart);
+  sorter.sort_in_parts(bits, ceil_div(static_cast<int>(gridDim.x), parts));
   share.for_each([&](int at) { order[at] = sorter.items()[at].row; });
 }
 

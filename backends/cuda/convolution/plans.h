@@ -12,7 +12,7 @@ struct NeighborTable {
 };
 
 /// Writes the rows in an order that brings together those with neighbours at the same offsets, and
-/// those with the most work first.
+/// those with the most work first. Rows at the end that have no neighbour stay at the end.
 void launch_order_rows(Context& context, const NeighborTable& table, int32_t* order);
 
 /// Writes the two arrays of a PairList. `pairs` needs room for every entry of the table.

@@ -32,11 +32,14 @@ class RadixSorter {
   /// Sorts by the lowest `bits` bits of the keys, rounded up to whole digits, and ends with a grid
   /// barrier if bits > 0. Called by the whole grid. No barrier is needed before it if each warp
   /// wrote only its own WarpShare(count) of the items.
-  __device__ void sort(int bits) {
+  __device__ void sort(int bits) { sort_in_parts(bits, gridDim.x); }
+
+  /// sort() of each *part* by itself, which is the shares of so many neighbouring blocks.
+  __device__ void sort_in_parts(int bits, int blocks_per_part) {
     const int passes = (bits + kMaxDigitBits - 1) / kMaxDigitBits;
     for (int pass = 0; pass < passes; ++pass) {
       const int digit_bits = (bits + passes - 1) / passes;
-      sort_by_digit(pass * digit_bits, digit_bits);
+      sort_by_digit(pass * digit_bits, digit_bits, blocks_per_part);
       KeyedRow* sorted = spare_;
       spare_ = items_;
       items_ = sorted;
@@ -49,7 +52,7 @@ class RadixSorter {
 
   /// Each warp counts the digits of its share, learns where its items of each digit go, and then
   /// places them in order.
-  __device__ void sort_by_digit(int shift, int digit_bits) const {
+  __device__ void sort_by_digit(int shift, int digit_bits, int blocks_per_part) const {
     using Scan = cub::BlockScan<int, kTeamThreads, cub::BLOCK_SCAN_WARP_SCANS>;
     __shared__ typename Scan::TempStorage scan_storage;
     __shared__ int cursors[kTeamWarps][kMaxDigits];
@@ -90,11 +93,20 @@ class RadixSorter {
     }
     grid_barrier();
 
-    const bool in_use = my_digit < digits;
-    const int in_earlier_blocks = in_use ? block_counts_[my_digit * gridDim.x + blockIdx.x] : 0;
+    const auto before_block = [&](int block) {
+      if (my_digit >= digits) {
+        return 0;
+      }
+      return block < gridDim.x ? block_counts_[my_digit * gridDim.x + block] : totals_[my_digit];
+    };
+    const int first_block = blockIdx.x - blockIdx.x % blocks_per_part;
+    const int before_part = before_block(first_block);
+    const int in_earlier_blocks = before_block(blockIdx.x) - before_part;
     int of_lower_digits = 0;
-    Scan(scan_storage).ExclusiveSum(in_use ? totals_[my_digit] : 0, of_lower_digits);
-    block_starts[my_digit] = of_lower_digits + in_earlier_blocks;
+    Scan(scan_storage)
+        .ExclusiveSum(before_block(first_block + blocks_per_part) - before_part, of_lower_digits);
+    const int part_start = first_block * kTeamWarps * WarpShare::length_for(count_);
+    block_starts[my_digit] = part_start + of_lower_digits + in_earlier_blocks;
     __syncthreads();
     share.for_each_converged(load, [&](int /*position*/, bool exists, KeyedRow item) {
       const int digit = digit_of(item);

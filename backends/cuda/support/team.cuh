@@ -81,9 +81,14 @@ struct WarpShare {
   int begin;
   int end;
 
-  __device__ explicit WarpShare(int count) {
+  /// The length of every part but the last ones.
+  __device__ static int length_for(int count) {
     const int threads = gridDim.x * kTeamThreads;
-    const int length = (count + threads - 1) / threads * kWarpSize;
+    return (count + threads - 1) / threads * kWarpSize;
+  }
+
+  __device__ explicit WarpShare(int count) {
+    const int length = length_for(count);
     begin = (blockIdx.x * kTeamWarps + warp_id()) * length;
     end = min(begin + length, count);
   }

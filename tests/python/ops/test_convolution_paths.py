@@ -126,6 +126,37 @@ def test_the_weights_gradient_takes_each_pair_once(path, dtype, width, groups, c
             assert torch.equal(sums, wanted.to(dtype))
 
 
+@pytest.mark.parametrize("live", [450_001, 1_300_000])
+def test_a_table_that_is_sorted_in_parts_loses_no_row(live, cuda):
+    """The rows beyond `live` are the padding of a counted call, which must be sorted last."""
+    rows = 1_300_000
+    features = torch.randint(-1, 2, (rows, 16), device=cuda).half()
+    weight = torch.randint(-1, 2, (11, 16, 16), device=cuda).half()
+    table = torch.randint(-2 * rows, rows, (rows, 11), device=cuda).clamp(min=-1).int()
+    table[live:] = -1
+    count, got = torch.tensor(live, device=cuda).int(), torch.full_like(features, math.nan)
+    nothing = dict.fromkeys(["packed", "plan", "scale", "shift", "residual"])
+    torch.ops.voxops._counted_convolve(
+        features,
+        weight,
+        1,
+        neighbors=table,
+        count=count,
+        relu=False,
+        usual_rows=live,
+        reuses_table=False,
+        output=got,
+        **nothing,
+    )
+
+    padded = functional.pad(features.float(), (0, 0, 0, 1))
+    terms = (
+        padded[sources] @ matrix.float()
+        for sources, matrix in zip(table[:live].T, weight, strict=True)
+    )
+    assert torch.equal(got[:live], sum(terms).half())
+
+
 @pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
 @pytest.mark.parametrize(
     ("inputs", "outputs", "groups"),
