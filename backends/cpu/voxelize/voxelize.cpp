@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -56,15 +57,60 @@ void dynamic_voxelize_forward(const Tensor& points, Tensor& coors, std::vector<f
 }
 // NOLINTEND(performance-unnecessary-value-param)
 
-/// Calls body(sample, begin, end) for each sample's part of `chunk`.
+/// Calls body(sample, begin, end) for strips of at most `length` points, which cover `chunk` and
+/// each lie in one sample.
 template <class Body>
-void for_each_sample_in(Chunk chunk, const Samples& samples, const Body& body) {
+void for_each_strip_in(Chunk chunk, const Samples& samples, int length, const Body& body) {
   for (int begin = chunk.begin, sample = samples.holding(begin); begin < chunk.end; ++sample) {
-    const int end = std::min(samples.start_of(sample + 1), chunk.end);
-    body(sample, begin, end);
-    begin = end;
+    for (const int last = std::min(samples.start_of(sample + 1), chunk.end); begin < last;) {
+      const int end = begin + std::min(length, last - begin);
+      body(sample, begin, end);
+      begin = end;
+    }
   }
 }
+
+/// Writes the slots of the voxels.
+class SlotWriter {
+ public:
+  SlotWriter(const Tensor& points, const Tensor& voxels)
+      : points_(points.const_data_ptr()),
+        slots_(voxels.mutable_data_ptr()),
+        dtype_(points.scalar_type()),
+        width_(points.size(1)),
+        voxel_bytes_(voxels.size(1) * width_ * points.element_size()) {}
+
+  int64_t voxel_bytes() const { return voxel_bytes_; }
+
+  void clear_voxels(int begin, int end) const {
+    if (begin < end) {
+      std::memset(static_cast<std::byte*>(slots_) + begin * voxel_bytes_, 0,
+                  (end - begin) * voxel_bytes_);
+    }
+  }
+
+  /// Copies each of these points that has a slot.
+  template <class Points>
+  void copy(const Points& points, const int32_t* slot_of) const {
+    with_float(dtype_, [&]<class T>(T) {
+      with_width(width_, [&, from = static_cast<const T*>(points_),
+                          to = static_cast<T*>(slots_)](auto width) {
+        for (const int64_t point : points) {
+          if (const int64_t slot = slot_of[point]; slot >= 0) {
+            std::memcpy(to + slot * width, from + point * width, width * sizeof(T));
+          }
+        }
+      });
+    });
+  }
+
+ private:
+  const void* points_;
+  void* slots_;
+  at::ScalarType dtype_;
+  int64_t width_;
+  int64_t voxel_bytes_;
+};
 
 /// Gives each voxel its number, and each point its slot.
 class SlotAssigner {
@@ -86,9 +132,13 @@ class SlotAssigner {
 
   /// A point's place in its voxel depends on all the points before it. Each chunk serves the voxels
   /// that begin in it, and leaves its other points, which in a scan are few, for one thread.
+  /// Until then, such a latecomer has the complement of its voxel in place of a slot.
   template <class Width>
-  void assign(Width coord_columns, int32_t* coords, int32_t* counts, int32_t* slot_of) const {
-    const Chunks chunks(samples_.points);
+  void assign(Width coord_columns, int32_t* coords, int32_t* counts, int32_t* slot_of,
+              const SlotWriter& writer) const {
+    const Chunks chunks(samples_.points, /*cost=*/4 + writer.voxel_bytes() / 16);
+    // The voxels that begin in a strip are cleared and filled while they are in the cache.
+    const auto strip = static_cast<int>(kStripBytes / writer.voxel_bytes() + 1);
     const Buffer<int32_t> latecomers(samples_.points);
     std::vector<std::span<int32_t>> latecomers_of(chunks.count());
     const auto take_slot = [=, max_points = max_points_](int point, int voxel, int place) {
@@ -97,17 +147,16 @@ class SlotAssigner {
     };
     chunks.for_each([&](Chunk chunk) {
       int32_t* late = latecomers.data() + chunk.begin;
-      for_each_sample_in(chunk, samples_, [=, this, &late](int sample, int begin, int end) {
-        const int found = found_before(sample);
-        const int kept = kept_before_[sample];
+      for_each_strip_in(chunk, samples_, strip, [=, this, &late](int sample, int begin, int end) {
+        const int skipped = found_before(sample) - kept_before_[sample];
         const int kept_end = kept_before_[sample + 1];
         for (int point = begin; point < end; ++point) {
           const int first = numbering_.first_of(point);
-          const int voxel = numbering_.distinct_before(first) - found + kept;
+          const int voxel = numbering_.distinct_before(first) - skipped;
           if (first > point || voxel >= kept_end) {
             slot_of[point] = -1;
           } else if (first < chunk.begin) {
-            slot_of[point] = voxel;
+            slot_of[point] = ~voxel;
             *late++ = point;
           } else {
             take_slot(point, voxel, select(first == point, 0, counts[voxel]));
@@ -116,17 +165,24 @@ class SlotAssigner {
                         coord_columns * sizeof(int32_t));
           }
         }
+        writer.clear_voxels(numbering_.distinct_before(begin) - skipped,
+                            std::min(numbering_.distinct_before(end) - skipped, kept_end));
+        writer.copy(std::views::iota(begin, end), slot_of);
       });
       latecomers_of[chunk.number] = {latecomers.data() + chunk.begin, late};
     });
     for (const std::span<int32_t> points : latecomers_of) {
       for (const int point : points) {
-        take_slot(point, slot_of[point], counts[slot_of[point]]);
+        const int voxel = ~slot_of[point];
+        take_slot(point, voxel, counts[voxel]);
       }
     }
+    chunks.for_each([&](Chunk chunk) { writer.copy(latecomers_of[chunk.number], slot_of); });
   }
 
  private:
+  static constexpr int64_t kStripBytes = 128 << 10;
+
   int found_before(int sample) const {
     return numbering_.distinct_before(samples_.start_of(sample));
   }
@@ -138,27 +194,6 @@ class SlotAssigner {
   std::vector<int> kept_before_;
 };
 
-void fill_slots(const Tensor& points, const int32_t* slot_of, const Tensor& voxels) {
-  const int64_t row_bytes = points.size(1) * points.element_size();
-  auto* slots = static_cast<std::byte*>(voxels.mutable_data_ptr());
-  Chunks(voxels.size(0) * voxels.size(1), 1 + row_bytes / 16).for_each([=](Chunk chunk) {
-    std::memset(slots + chunk.begin * row_bytes, 0, (chunk.end - chunk.begin) * row_bytes);
-  });
-  with_float(points.scalar_type(), [&]<class T>(T) {
-    with_width(points.size(1), [&](auto width) {
-      Chunks(points.size(0))
-          .for_each([=, from = points.const_data_ptr<T>(),
-                     to = voxels.mutable_data_ptr<T>()](Chunk chunk) {
-            for (int64_t point = chunk.begin; point < chunk.end; ++point) {
-              if (const int64_t slot = slot_of[point]; slot >= 0) {
-                std::memcpy(to + slot * width, from + point * width, width * sizeof(T));
-              }
-            }
-          });
-    });
-  });
-}
-
 std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
     const Tensor& points, const std::optional<Tensor>& sample_offsets, const VoxelGrid& grid,
     int max_points, int max_voxels) {
@@ -169,11 +204,12 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
   locate_points<4>(points, grid, cells);
   if (sample_offsets) {
     Chunks(count, /*cost=*/1).for_each([&](Chunk chunk) {
-      for_each_sample_in(chunk, samples, [=](int sample, int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) {
-          cells[4 * row] = sample;
-        }
-      });
+      for_each_strip_in(chunk, samples, /*length=*/count,
+                        [=](int sample, int64_t begin, int64_t end) {
+                          for (int64_t row = begin; row < end; ++row) {
+                            cells[4 * row] = sample;
+                          }
+                        });
     });
   }
 
@@ -188,9 +224,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> hard_voxelize_batch(
   int32_t* slot_of = point_to_slot.mutable_data_ptr<int32_t>();
   with_width(coords.size(1), [&](auto columns) {
     assigner.assign(columns, coords.mutable_data_ptr<int32_t>(), counts.mutable_data_ptr<int32_t>(),
-                    slot_of);
+                    slot_of, SlotWriter(points, voxels));
   });
-  fill_slots(points, slot_of, voxels);
   return {voxels, coords, counts, point_to_slot};
 }
 
