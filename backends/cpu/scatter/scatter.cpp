@@ -93,6 +93,7 @@ struct GradientRouter {
     }
     for (int64_t at = voxel * channels; at < (voxel + 1) * channels; at += 16) {
       prefetch(grad + at);
+      prefetch_to_write(output + (point - voxel) * channels + at);
       if (winners != nullptr) {
         prefetch(winners + at);
       }
