@@ -16,7 +16,8 @@ WERROR ?= OFF
 TESTS := OFF
 
 SOURCE_DIRS := registry ops backends bindings tests examples benchmarks
-sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)')
+# The records of releases are sealed, so no tool may rewrite them or ask for that.
+sources = $(shell find $(SOURCE_DIRS) -name '*.$(1)' -not -path 'tests/releases/*')
 
 .PHONY: demo test test-packaging test-frameworks test-sanitized compile-cuda lint tidy format \
 	docs install refresh clean
@@ -70,11 +71,9 @@ lint: $(VENV)/check.txt
 	ruff check .
 	mypy
 
-# clang-tidy cannot read nvcc's command lines, so .cu files get their own. The records of releases
-# are left out, since they are never edited.
-TIDY_CPP = $(filter-out tests/releases/%,$(call sources,cpp))
+# clang-tidy cannot read nvcc's command lines, so .cu files get their own.
 tidy: compile-cuda $(VENV)/check.txt  ## Needs nvcc too.
-	python cmake/tidy_sources.py $(BUILD) $(TIDY_CPP) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
+	python cmake/tidy_sources.py $(BUILD) $(call sources,cpp) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p $(BUILD)
 	python cmake/tidy_sources.py $(BUILD) $(call sources,cu) | xargs -I FILE -P $(JOBS) clang-tidy --quiet FILE -- \
 		-std=c++20 -x cuda --cuda-host-only --cuda-gpu-arch=sm_90 -Wno-unknown-cuda-version \
 		--cuda-path=$(CUDA_ROOT) -isystem $(CUDA_ROOT)/include/cccl \

@@ -94,7 +94,32 @@ def grid_calls(points, cells):
             (front.SparseSequential(*layers), (x,)),
             (front.SparseInverseConv3d(4, 2, 2, "down"), (down(x),)),
         ]
-    return listed
+    x = spconv.SparseConvTensor(points, cells, [4, 4, 4], 2)
+    branches = spconv.ConcatTable().add(spconv.Identity()).add(spconv.SparseReLU())
+    others = (
+        spconv.SparseSequential(branches, spconv.AddTable()),
+        spconv.SparseSequential(branches, spconv.JoinTable()),
+        spconv.SparseSequential(
+            spconv.SparseBatchNorm(4), spconv.SparseIdentity(), spconv.ToDense()
+        ),
+        spconv.SparseAvgPool3d(2),
+        spconv.SparseGlobalAvgPool(),
+        spconv.SparseGlobalMaxPool(),
+    )
+    return listed + [(layer, (x,)) for layer in others]
+
+
+def geometry_calls(points):
+    """mmcv's layers for points and boxes."""
+    xyz, boxes = points[None, :, :3], torch.tensor([[[0.0, 0, 0, 3, 2, 2, 0.5]]])
+    planes = points.T[None]
+    return [
+        (mmcv.PointsSampler([4, 3], ["D-FPS", "F-FPS"], [12, -1]), (xyz, planes)),
+        (mmcv.QueryAndGroup(1.5, 4), (xyz, xyz[:, :5], planes)),
+        (mmcv.GroupAll(), (xyz, None, planes)),
+        (mmcv.RoIAwarePool3d(2), (boxes[0], xyz[0], points)),
+        (mmcv.RoIPointPool3d(6), (xyz, points[None], boxes)),
+    ]
 
 
 def calls():
@@ -119,6 +144,8 @@ def calls():
             for kind in (nn.MaskedConv2d, mmcv.MaskedConv2d)
         ),
         *grid_calls(points, cells),
+        *geometry_calls(points),
+        (voxops.compile(nn.BatchNorm1d(4)), (points,)),
         (ME.MinkowskiPruning(), (x, x.F[:, 0] > 0)),
         (ME.MinkowskiUnion(), (x, x)),
         (ME.MinkowskiInterpolation(), (x, field.C)),

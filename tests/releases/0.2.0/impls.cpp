@@ -1,4 +1,4 @@
-// The installed headers that are new since 0.1.0, and the type of each new `_impl`.
+// The installed headers, and the type of each new `_impl`.
 
 #include <voxops/ops/boxes/box.h>
 #include <voxops/ops/boxes/gradient_formula.h>
@@ -7,16 +7,45 @@
 #include <voxops/ops/boxes/overlap.h>
 #include <voxops/ops/boxes/overlap_formula.h>
 #include <voxops/ops/boxes/overlap_impl.h>
+#include <voxops/ops/broadcast/broadcast.h>
+#include <voxops/ops/common/argument.h>
 #include <voxops/ops/common/batch.h>
 #include <voxops/ops/common/capture_impl.h>
+#include <voxops/ops/common/derivative.h>
+#include <voxops/ops/common/gather.h>
+#include <voxops/ops/common/limits.h>
+#include <voxops/ops/common/output_buffer.h>
+#include <voxops/ops/common/precision.h>
+#include <voxops/ops/common/reduction.h>
 #include <voxops/ops/common/sample_rows.h>
+#include <voxops/ops/common/torch_operator.h>
+#include <voxops/ops/convolution/convolution.h>
+#include <voxops/ops/convolution/convolution_impl.h>
+#include <voxops/ops/convolution/convolve_tables.h>
+#include <voxops/ops/convolution/pair_list.h>
+#include <voxops/ops/convolution/parameters.h>
+#include <voxops/ops/coordinates/column_steps.h>
+#include <voxops/ops/coordinates/coordinate_sets.h>
+#include <voxops/ops/coordinates/coordinate_table.h>
+#include <voxops/ops/coordinates/coordinates_impl.h>
+#include <voxops/ops/coordinates/kernel_region.h>
+#include <voxops/ops/coordinates/manager.h>
+#include <voxops/ops/coordinates/map_key.h>
 #include <voxops/ops/counted/counted_impl.h>
 #include <voxops/ops/dense/dense_grid.h>
 #include <voxops/ops/dense/dense_impl.h>
 #include <voxops/ops/gather/gather.h>
 #include <voxops/ops/gather/gather_impl.h>
-#include <voxops/ops/gather/gather_view.h>
 #include <voxops/ops/impls.h>
+#include <voxops/ops/interpolation/interpolation.h>
+#include <voxops/ops/interpolation/interpolation_impl.h>
+#include <voxops/ops/masked/masked.h>
+#include <voxops/ops/masked/masked_impl.h>
+#include <voxops/ops/masked/masked_mmcv.h>
+#include <voxops/ops/masked/window.h>
+#include <voxops/ops/normalization/batch_norm.h>
+#include <voxops/ops/normalization/batch_norm_impl.h>
+#include <voxops/ops/normalization/instance_norm.h>
 #include <voxops/ops/normalization/instance_norm_impl.h>
 #include <voxops/ops/points/distance.h>
 #include <voxops/ops/points/neighbors.h>
@@ -24,14 +53,38 @@
 #include <voxops/ops/points/pulls_impl.h>
 #include <voxops/ops/points/sampling.h>
 #include <voxops/ops/points/sampling_impl.h>
+#include <voxops/ops/pool/pool.h>
+#include <voxops/ops/pool/pool_impl.h>
+#include <voxops/ops/pool/pool_windows.h>
+#include <voxops/ops/quantize/cell.h>
+#include <voxops/ops/quantize/quantize.h>
+#include <voxops/ops/quantize/quantize_impl.h>
+#include <voxops/ops/quantize/row_hash.h>
 #include <voxops/ops/regions/box_frame.h>
-#include <voxops/ops/regions/cell_pool.h>
 #include <voxops/ops/regions/regions.h>
 #include <voxops/ops/regions/regions_impl.h>
-#include <voxops/ops/regions/scene_view.h>
-#include <voxops/ops/segments/segment_views.h>
+#include <voxops/ops/scatter/grouping.h>
+#include <voxops/ops/scatter/grouping_impl.h>
+#include <voxops/ops/scatter/reduction_tree.h>
+#include <voxops/ops/scatter/scatter.h>
+#include <voxops/ops/scatter/scatter_impl.h>
+#include <voxops/ops/scatter/scatter_mmcv.h>
+#include <voxops/ops/scatter/sort_key.h>
 #include <voxops/ops/segments/segments.h>
 #include <voxops/ops/segments/segments_impl.h>
+#include <voxops/ops/voxelize/samples.h>
+#include <voxops/ops/voxelize/voxel_grid.h>
+#include <voxops/ops/voxelize/voxelize.h>
+#include <voxops/ops/voxelize/voxelize_impl.h>
+#include <voxops/ops/voxelize/voxelize_mmcv.h>
+#include <voxops/ops/voxops.h>
+#include <voxops/registry/backend_entry.h>
+#include <voxops/registry/backends.h>
+#include <voxops/registry/device_check.h>
+#include <voxops/registry/device_table.h>
+#include <voxops/registry/export.h>
+#include <voxops/registry/module_loader.h>
+#include <voxops/registry/registration.h>
 
 namespace voxops {
 
