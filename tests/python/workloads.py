@@ -5,6 +5,7 @@ Then come assertions, a way to run a new interpreter, and small inputs.
 """
 
 import ctypes
+import io
 import os
 import subprocess
 import sys
@@ -170,3 +171,9 @@ def ints(values, device):
 def along_x(places, device, dtype=torch.float32):
     """[1, N, 3]: a batch of one cloud on the x axis."""
     return torch.tensor([[x, 0, 0] for x in places], dtype=dtype).view(1, -1, 3).to(device)
+
+
+def through_torch_save(value):
+    file = io.BytesIO()
+    torch.save(value, file)
+    return torch.load(io.BytesIO(file.getvalue()))

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import io
 import pickle
 
 import pytest
@@ -10,7 +9,7 @@ import torch
 
 import voxops
 import voxops.minkowski as ME
-from workloads import bytes_in_use, line, sparse
+from workloads import bytes_in_use, line, sparse, through_torch_save
 
 
 def maps_of(x):
@@ -145,12 +144,6 @@ COARSER = {
         y := voxops.prune(z := voxops.pool(x, 2, 2, "sum"), z.F[:, 0] > 0), y.F[:, 0] > 0
     ),
 }
-
-
-def through_torch_save(value):
-    file = io.BytesIO()
-    torch.save(value, file)
-    return torch.load(io.BytesIO(file.getvalue()))
 
 
 @pytest.mark.parametrize("name", COARSER)

@@ -1,7 +1,6 @@
 """SparseTensor, TensorField and the manager's names for maps."""
 
 import copy
-import io
 import pickle
 
 import pytest
@@ -9,7 +8,7 @@ import torch
 
 import voxops
 import voxops.minkowski as ME
-from workloads import line, sparse
+from workloads import line, sparse, through_torch_save
 
 Mode = ME.SparseTensorQuantizationMode
 
@@ -192,12 +191,6 @@ def test_a_shared_manager():
             ME.SparseTensorOperationMode.SEPARATE_COORDINATE_MANAGER
         )
         ME.clear_global_coordinate_manager()
-
-
-def through_torch_save(value):
-    file = io.BytesIO()
-    torch.save(value, file)
-    return torch.load(io.BytesIO(file.getvalue()))
 
 
 def encoder_pair(device):
