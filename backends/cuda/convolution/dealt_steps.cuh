@@ -8,13 +8,13 @@ namespace voxops::cuda {
 /// The pairs that one segment (see pair_list.h) multiplies, in steps of `kDepth`.
 ///
 /// If each segment took its own stretch of the list, the blocks would read rows all over memory,
-/// and each row again for every offset. So an offset's steps are dealt out to its segments, as cards
-/// are. All blocks then move through the rows together, and find in the L2 cache what others have
-/// just read.
+/// and each row again for every offset. So an offset's steps are dealt out to its segments, as
+/// cards are. All blocks then move through the rows together, and find in the L2 cache what others
+/// have just read.
 ///
-/// Lay the list's steps out with a line for each share, and call a column a *turn*. An offset covers
-/// a first line from some turn on, whole lines, and a last line up to some turn. A segment keeps its
-/// places in that figure, but the places get the offset's steps column by column.
+/// Lay the list's steps out with a line for each share, and call a column a *turn*. An offset
+/// covers a first line from some turn on, whole lines, and a last line up to some turn. A segment
+/// keeps its places in that figure, but the places get the offset's steps column by column.
 template <int kDepth>
 class DealtSteps {
   static_assert(PairList::kGrain % kDepth == 0, "a share must have a whole number of steps");

@@ -12,7 +12,8 @@ namespace voxops::cuda {
 class RunColumn {
  public:
   /// The run starts at the row `first`, and may end with the table. The offset must exist.
-  __device__ RunColumn(const NeighborTable& table, int first, int offset) : sources_(table.sources) {
+  __device__ RunColumn(const NeighborTable& table, int first, int offset)
+      : sources_(table.sources) {
     const int32_t* entry = table.entries + int64_t{first} * table.volume + offset;
     const int rows = table.rows - first;
 #pragma unroll

@@ -12,8 +12,8 @@ namespace {
 /// The table of rows that have three spatial dimensions, and are aligned to 16 bytes.
 using AlignedTable = CoordinateTable<std::integral_constant<int, 4>>;
 
-/// Calls `body` with the CoordinateTable of `rows`, for a kernel that also reads `queries`. Only the
-/// host can make one: in device code, nvcc compiles std::bit_width() to a wrong value.
+/// Calls `body` with the CoordinateTable of `rows`, for a kernel that also reads `queries`. Only
+/// the host can make one: in device code, nvcc compiles std::bit_width() to a wrong value.
 template <class Body>
 void with_table(const HashedRows& rows, const int32_t* queries, const Body& body) {
   if (rows.columns == 4 && is_aligned<int32_t>(rows.columns, {rows.coords, queries})) {
@@ -119,7 +119,8 @@ struct TableColumns {
 constexpr int kSearchBatch = 4;
 /// A thread has a bit for each of its rows.
 constexpr int kMostRowsPerThread = 32;
-/// The blocks that are to share a multiprocessor. Turing has no room for the threads of more than 4.
+/// The blocks that are to share a multiprocessor. Turing has no room for the threads of more
+/// than 4.
 constexpr int kSearchBlocks = kArchitecture >= 800 ? 5 : 4;
 
 /// A thread keeps one offset, so neighbouring threads probe slots that share cache lines, and write
