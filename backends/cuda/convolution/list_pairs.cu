@@ -6,14 +6,49 @@
 namespace voxops::cuda {
 namespace {
 
-/// Calls use(row, source) for each pair of `offset` in the warp's share of rows, in order.
-template <class Use>
-__device__ void for_each_pair(const NeighborTable& table, int offset, const Use& use) {
+/// Stores the planes of `offset` in the warp's share of rows, and returns the number of its pairs.
+__device__ int count_pairs(const NeighborTable& table, int offset, uint32_t* planes) {
+  const WarpShare share(table.rows);
+  int count = 0;
+  for (int first = share.begin; first < share.end; first += kWarpSize) {
+    const uint32_t plane = plane_of(table, first, offset);
+    planes[int64_t{first / kWarpSize} * table.volume + offset] = plane;
+    count += __popc(plane);
+  }
+  return count;
+}
+
+/// Writes the pairs of the warp's share of rows at 32 offsets, from `first_offset` on. Lane i's
+/// `pairs` is where those of the i-th go, but for the writing each lane takes a row, so that an
+/// offset's pairs are stored together.
+__device__ void write_pairs(const NeighborTable& table, int first_offset, const uint32_t* planes,
+                            Pair* pairs) {
+  constexpr int kBatch = 8;  // So many offsets have their entries in flight together.
+  static_assert(kWarpSize % kBatch == 0);
+  const int offsets = min(table.volume - first_offset, kWarpSize);
   const WarpShare share(table.rows);
   for (int first = share.begin; first < share.end; first += kWarpSize) {
-    RunColumn(table, first, offset).for_each_source([&](int i, int32_t source) {
-      use(first + i, source);
-    });
+    const int row = first + lane_id();
+    const int32_t* entries = table.entries + int64_t{row} * table.volume + first_offset;
+    const int64_t run = int64_t{first / kWarpSize} * table.volume + first_offset;
+    const uint32_t my_plane = lane_id() < offsets ? planes[run + lane_id()] : 0;
+    for (int start = 0; start < offsets; start += kBatch) {
+      uint32_t batch[kBatch];
+      int32_t sources[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        batch[i] = from_lane(my_plane, start + i);
+        sources[i] = (batch[i] >> lane_id() & 1) != 0 ? entries[start + i] : -1;
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        Pair* next = from_lane(pairs, start + i) + __popc(batch[i] & lanes_below());
+        if (sources[i] >= 0) {
+          *next = {.source = sources[i], .target = row};
+        }
+      }
+    }
+    pairs += __popc(my_plane);
   }
 }
 
@@ -39,14 +74,14 @@ __device__ int64_t scan_in_place(int64_t* values, int count) {
 /// - `of_warp` [block][warp][offset]: the offset's pairs in earlier warps of the block;
 /// - `of_block` [offset][block]: the offset's pairs in earlier blocks;
 /// - `starts` [offset]: the pairs of earlier offsets.
-VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, int* of_warp, int64_t* of_block,
-                                   Pair* pairs, int64_t* starts) {
+///
+/// `planes` [run][offset] spare the writing a second look at the gaps.
+VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, uint32_t* planes, int* of_warp,
+                                   int64_t* of_block, Pair* pairs, int64_t* starts) {
   const int volume = table.volume;
   int* in_block = of_warp + int64_t{blockIdx.x} * kTeamWarps * volume;
   for (int offset = lane_id(); offset < volume; offset += kWarpSize) {
-    int count = 0;
-    for_each_pair(table, offset, [&](int /*row*/, int /*source*/) { ++count; });
-    in_block[warp_id() * volume + offset] = count;
+    in_block[warp_id() * volume + offset] = count_pairs(table, offset, planes);
   }
   __syncthreads();
   for (int offset = threadIdx.x; offset < volume; offset += kTeamThreads) {
@@ -77,11 +112,11 @@ VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, int* of_warp, int64_t* o
     scan_in_place(starts, volume + 1);
   }
   grid_barrier();
-  for (int offset = lane_id(); offset < volume; offset += kWarpSize) {
-    Pair* next = pairs + starts[offset] + of_block[offset * gridDim.x + blockIdx.x] +
-                 in_block[warp_id() * volume + offset];
-    for_each_pair(table, offset,
-                  [&](int row, int source) { *next++ = {.source = source, .target = row}; });
+  for (int first_offset = 0; first_offset < volume; first_offset += kWarpSize) {
+    const int offset = min(first_offset + lane_id(), volume - 1);
+    write_pairs(table, first_offset, planes,
+                pairs + starts[offset] + of_block[offset * gridDim.x + blockIdx.x] +
+                    in_block[warp_id() * volume + offset]);
   }
 }
 
@@ -89,9 +124,10 @@ VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, int* of_warp, int64_t* o
 
 void launch_list_pairs(Context& context, const NeighborTable& table, Pair* pairs, int64_t* starts) {
   const int64_t counts = int64_t{team_blocks(table.rows)} * table.volume;
-  const auto [of_warp, of_block] = context.scratch<int, int64_t>(counts * kTeamWarps, counts);
-  launch_cooperative<list_pairs>(context, "list_pairs", table.rows, table, of_warp, of_block, pairs,
-                                 starts);
+  const auto [planes, of_warp, of_block] = context.scratch<uint32_t, int, int64_t>(
+      int64_t{ceil_div(table.rows, kWarpSize)} * table.volume, counts * kTeamWarps, counts);
+  launch_cooperative<list_pairs>(context, "list_pairs", table.rows, table, planes, of_warp,
+                                 of_block, pairs, starts);
 }
 
 }  // namespace voxops::cuda

@@ -5,7 +5,7 @@ namespace voxops::cuda {
 namespace {
 
 // A row's *mask* has a bit for each offset at which it has a neighbour. Above 32 offsets,
-// neighbouring ones share a bit. A *plane* is a word that holds one bit of each mask of a run.
+// neighbouring ones share a bit, and so their planes are joined.
 
 /// Stores the planes of the warp's share, each run's in the place of its rows. Lane i returns how
 /// many rows of the share have bit i.
@@ -17,9 +17,7 @@ __device__ int find_planes(const NeighborTable& table, uint32_t* planes) {
   for (int first = share.begin; first < share.end; first += kWarpSize) {
     uint32_t plane = 0;
     for (int offset = lane_id() * per_bit; offset < end_offset; ++offset) {
-      RunColumn(table, first, offset).for_each_source([&](int i, int32_t /*source*/) {
-        plane |= 1U << i;
-      });
+      plane |= plane_of(table, first, offset);
     }
     planes[first + lane_id()] = plane;
     count += __popc(plane);

@@ -8,34 +8,22 @@
 
 namespace voxops::cuda {
 
-/// The entries of one offset in a run.
-class RunColumn {
- public:
-  /// The run starts at the row `first`, and may end with the table. The offset must exist.
-  __device__ RunColumn(const NeighborTable& table, int first, int offset)
-      : sources_(table.sources) {
-    const int32_t* entry = table.entries + int64_t{first} * table.volume + offset;
-    const int rows = table.rows - first;
+/// The *plane* of an offset in the run from the row `first` on: a bit for each row that has a
+/// source there. The run may end with the table, and the offset must exist.
+__device__ inline uint32_t plane_of(const NeighborTable& table, int first, int offset) {
+  const int32_t* entry = table.entries + int64_t{first} * table.volume + offset;
+  const int rows = table.rows - first;
+  uint32_t entries[kWarpSize];
 #pragma unroll
-    for (int i = 0; i < kWarpSize; ++i, entry = in_registers(entry + table.volume)) {
-      entries_[i] = i < rows ? *entry : -1;
-    }
+  for (int i = 0; i < kWarpSize; ++i, entry = in_registers(entry + table.volume)) {
+    entries[i] = i < rows ? *entry : -1;
   }
-
-  /// Calls use(i, source) for each row i of the run that has a source, in order.
-  template <class Use>
-  __device__ void for_each_source(const Use& use) const {
+  uint32_t plane = 0;
 #pragma unroll
-    for (int i = 0; i < kWarpSize; ++i) {
-      if (static_cast<uint32_t>(entries_[i]) < sources_) {
-        use(i, entries_[i]);
-      }
-    }
+  for (int i = 0; i < kWarpSize; ++i) {
+    plane |= entries[i] < static_cast<uint32_t>(table.sources) ? 1U << i : 0;
   }
-
- private:
-  uint32_t sources_;
-  int32_t entries_[kWarpSize];
-};
+  return plane;
+}
 
 }  // namespace voxops::cuda
