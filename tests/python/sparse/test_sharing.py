@@ -98,6 +98,7 @@ def work():
 def keep_working():
     while running:
         work()
+work()  # Torch sets an operator up in its first call, under a lock that a child could inherit.
 running, thread = True, threading.Thread(target=keep_working)
 thread.start()
 for _ in range(40):
