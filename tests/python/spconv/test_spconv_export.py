@@ -89,7 +89,18 @@ class WithEarlierEffect(nn.Module):
         return self.network(self.first(features), indices)
 
 
-@pytest.mark.parametrize("first", [nn.Identity(), nn.BatchNorm1d(CHANNELS), nn.Dropout()], ids=str)
+class UncountedNorm(nn.BatchNorm1d):
+    """The schema of torch's operator does not say that it moves the statistics."""
+
+    def forward(self, rows):
+        return nn.functional.batch_norm(rows, self.running_mean, self.running_var, training=True)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [nn.Identity(), nn.BatchNorm1d(CHANNELS), UncountedNorm(CHANNELS), nn.Dropout()],
+    ids=lambda layer: type(layer).__name__,
+)
 def test_a_compiled_step_takes_effect_once_whether_or_not_indices_repeat(first, device):
     network = WithEarlierEffect(copy.deepcopy(first)).to(device)
     twin, compiled = copy.deepcopy(network), voxops.compile(network)
@@ -99,7 +110,9 @@ def test_a_compiled_step_takes_effect_once_whether_or_not_indices_repeat(first, 
         for run in (compiled, twin):
             torch.manual_seed(0)
             grid = run(*given)
-            results.append((grid, torch.autograd.grad(grid.square().sum(), list(run.parameters()))))
+            # The gradient of a bias before a norm is 0, and would compare only rounding errors.
+            weights = [parameter for parameter in run.parameters() if parameter.dim() > 1]
+            results.append((grid, torch.autograd.grad(grid.square().sum(), weights)))
         torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
         torch.testing.assert_close(network.state_dict(), twin.state_dict())
 

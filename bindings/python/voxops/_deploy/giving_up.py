@@ -5,7 +5,7 @@ from itertools import takewhile
 import torch
 from torch import fx
 
-from voxops._deploy.fusion import writes
+from voxops._deploy.fusion import arguments_of, writes
 from voxops._runtime.native import ops
 
 
@@ -19,8 +19,11 @@ def _give_up_unless(holds: bool, message: str) -> None:
 
 
 def _leaves_no_trace(node: fx.Node) -> bool:
-    is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    return not (is_random or writes(node) or node.target is ops._batch_norm.default)
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return not writes(node)
+    is_random = torch.Tag.nondeterministic_seeded in node.target.tags
+    # The schemas of torch's norms do not say that they move their statistics.
+    return not (is_random or writes(node) or "running_mean" in arguments_of(node))
 
 
 def give_up_on_repeats(graph: fx.Graph) -> bool:
