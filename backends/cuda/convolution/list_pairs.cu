@@ -19,10 +19,10 @@ __device__ int count_pairs(const NeighborTable& table, int offset, uint32_t* pla
 }
 
 /// Writes the pairs of the warp's share of rows at 32 offsets, from `first_offset` on. Lane i's
-/// `pairs` is where those of the i-th go, but for the writing each lane takes a row, so that an
+/// `place` is where those of the i-th go, but for the writing each lane takes a row, so that an
 /// offset's pairs are stored together.
 __device__ void write_pairs(const NeighborTable& table, int first_offset, const uint32_t* planes,
-                            Pair* pairs) {
+                            Pair* pairs, int64_t place) {
   constexpr int kBatch = 8;  // So many offsets have their entries in flight together.
   static_assert(kWarpSize % kBatch == 0);
   const int offsets = min(table.volume - first_offset, kWarpSize);
@@ -42,13 +42,13 @@ __device__ void write_pairs(const NeighborTable& table, int first_offset, const 
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        Pair* next = from_lane(pairs, start + i) + __popc(batch[i] & lanes_below());
+        const int64_t next = from_lane(place, start + i) + __popc(batch[i] & lanes_below());
         if (sources[i] >= 0) {
-          *next = {.source = sources[i], .target = row};
+          pairs[next] = {.source = sources[i], .target = row};
         }
       }
     }
-    pairs += __popc(my_plane);
+    place += __popc(my_plane);
   }
 }
 
@@ -114,8 +114,8 @@ VOXOPS_COOPERATIVE void list_pairs(NeighborTable table, uint32_t* planes, int* o
   grid_barrier();
   for (int first_offset = 0; first_offset < volume; first_offset += kWarpSize) {
     const int offset = min(first_offset + lane_id(), volume - 1);
-    write_pairs(table, first_offset, planes,
-                pairs + starts[offset] + of_block[offset * gridDim.x + blockIdx.x] +
+    write_pairs(table, first_offset, planes, pairs,
+                starts[offset] + of_block[offset * gridDim.x + blockIdx.x] +
                     in_block[warp_id() * volume + offset]);
   }
 }
