@@ -18,9 +18,9 @@ __device__ int count_pairs(const NeighborTable& table, int offset, uint32_t* pla
   return count;
 }
 
-/// Writes the pairs of the warp's share of rows at 32 offsets, from `first_offset` on. Lane i's
-/// `place` is where those of the i-th go, but for the writing each lane takes a row, so that an
-/// offset's pairs are stored together.
+/// Writes the pairs of the warp's share of rows at 32 offsets, from `first_offset` on. Lane i gives
+/// the `place` in the list where the pairs of the i-th of those offsets start. Each lane then takes
+/// a row, so that the warp stores an offset's pairs side by side.
 __device__ void write_pairs(const NeighborTable& table, int first_offset, const uint32_t* planes,
                             Pair* pairs, int64_t place) {
   constexpr int kBatch = 8;  // So many offsets have their entries in flight together.

@@ -87,7 +87,7 @@ VOXOPS_COOPERATIVE void order_rows(NeighborTable table, RadixSorter sorter, uint
   for (int bit = 0; bit < kWarpSize; ++bit) {
     place += __shfl_sync(kFullWarp, weight, bit) + int{bit < lane_id()} > weight;
   }
-  // Lane i holds the plane for place i.
+  // The transpose inverts that: lane i learns which bit of the masks goes to place i of the key.
   const int my_bit = __ffs(transposed(1U << place)) - 1;
 
   KeyedRow* items = sorter.items();

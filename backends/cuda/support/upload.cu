@@ -5,7 +5,7 @@ namespace voxops::cuda {
 namespace {
 
 /// The values that one launch carries. A kernel's parameters may take up 4 KiB, but a launch copies
-/// all of them, used or not. These are enough for the offsets of a 5 x 5 x 5 kernel.
+/// all of them, used or not.
 struct Parcel {
   static constexpr size_t kCapacity = 384;
 
